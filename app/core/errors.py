@@ -1,0 +1,88 @@
+"""Errors, grouped by who can act on them. Each has a stable code and says what to do."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any, ClassVar
+
+
+class NarthexError(Exception):
+    status: ClassVar[int] = 500
+    code: ClassVar[str] = "internal_error"
+
+
+class Invalid(NarthexError):
+    status, code = 422, "invalid_input"
+
+
+class Unauthorized(NarthexError):
+    status, code = 401, "unauthorized"
+
+
+class Forbidden(NarthexError):
+    status, code = 403, "forbidden"
+
+
+class NotFound(NarthexError):
+    status, code = 404, "not_found"
+
+
+class Conflict(NarthexError):
+    status, code = 409, "conflict"
+
+
+class TooLarge(NarthexError):
+    status, code = 413, "too_large"
+
+
+class Overloaded(NarthexError):
+    status, code = 429, "too_many_runs"
+
+
+class Unavailable(NarthexError):
+    status, code = 503, "unavailable"
+
+
+class ConfigError(NarthexError):
+    status, code = 422, "invalid_config"
+
+
+class ModelError(NarthexError):
+    status, code = 502, "model_error"
+
+
+class NoModel(ModelError):
+    status, code = 503, "no_model"
+
+
+class Fatal(NarthexError):
+    """Ends the whole run. Any other error inside a tool call is only that call's result."""
+
+
+class LimitReached(Fatal):
+    code = "limit_reached"
+
+
+class ReplayError(Fatal):
+    code = "replay_error"
+
+
+class StorageError(Fatal):
+    status, code = 503, "storage_error"
+
+
+def innermost(error: BaseException) -> BaseException:
+    """The first real error inside the groups that task groups wrap around it."""
+    return innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A hint for someone who wrote `name` and meant one of `known`."""
+    names = sorted(known)
+    close = get_close_matches(name, names, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Known: {', '.join(names) or 'none'}."
+
+
+def describe(problems: Iterable[Mapping[str, Any]]) -> str:
+    """Pydantic's validation errors as one line that names the fields and repeats no values."""
+    lines = [f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ") for problem in problems]
+    return "; ".join(lines[:5]).replace("Value error, ", "")

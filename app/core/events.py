@@ -1,0 +1,195 @@
+"""The closed set of things that happen in a run. Protocols only translate these."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Discriminator
+
+from app.core.encoding import Json
+from app.core.errors import Invalid
+from app.core.messages import ToolStatus
+from app.core.questions import Kind, Verdict
+
+Ending = Literal["completed", "failed", "cancelled"]
+Status = Literal["queued", "running", "waiting"] | Ending
+LIVE: tuple[Status, ...] = ("queued", "running", "waiting")
+ENDINGS: tuple[Ending, ...] = ("completed", "failed", "cancelled")
+
+
+@dataclass
+class Usage:
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Problem:
+    code: str
+    detail: str
+
+
+@dataclass
+class RunStarted:
+    """The message is stored."""
+
+    status: Status
+    type: Literal["run_started"] = "run_started"
+
+
+@dataclass
+class RunResumed:
+    """The run goes on after a restart. Drop any unfinished message."""
+
+    type: Literal["run_resumed"] = "run_resumed"
+
+
+@dataclass
+class RunWaiting:
+    """Nothing can advance until one of these requests is answered."""
+
+    request_ids: list[str]
+    type: Literal["run_waiting"] = "run_waiting"
+
+
+@dataclass
+class RunFinished:
+    status: Ending
+    output: Any = None
+    error: Problem | None = None
+    usage: Usage = field(default_factory=Usage)
+    type: Literal["run_finished"] = "run_finished"
+
+
+@dataclass
+class StepStarted:
+    type: Literal["step_started"] = "step_started"
+
+
+@dataclass
+class StepFinished:
+    status: Ending
+    type: Literal["step_finished"] = "step_finished"
+
+
+@dataclass
+class TextDelta:
+    message_id: str
+    text: str
+    type: Literal["text_delta"] = "text_delta"
+
+
+@dataclass
+class ThinkingDelta:
+    message_id: str
+    text: str
+    type: Literal["thinking_delta"] = "thinking_delta"
+
+
+@dataclass
+class ToolCallDelta:
+    """A piece of a call's arguments."""
+
+    message_id: str
+    text: str
+    tool_call_id: str
+    tool: str
+    type: Literal["tool_call_delta"] = "tool_call_delta"
+
+
+@dataclass
+class MessageDropped:
+    """The model's response broke off or was refused, and what was streamed of it is void."""
+
+    message_id: str
+    type: Literal["message_dropped"] = "message_dropped"
+
+
+@dataclass
+class ToolCall:
+    message_id: str
+    tool_call_id: str
+    tool: str
+    arguments: Json
+    type: Literal["tool_call"] = "tool_call"
+
+
+@dataclass
+class ToolResult:
+    message_id: str
+    tool_call_id: str
+    tool: str
+    status: ToolStatus
+    content: str
+    type: Literal["tool_result"] = "tool_result"
+
+
+@dataclass
+class ApprovalRequired:
+    request_id: str
+    kind: Kind
+    tool: str | None
+    arguments: Json
+    tool_call_id: str | None
+    message: str
+    schema: Json | None
+    expires_at: float | None
+    type: Literal["approval_required"] = "approval_required"
+
+
+@dataclass
+class ApprovalResolved:
+    request_id: str
+    decision: Verdict
+    type: Literal["approval_resolved"] = "approval_resolved"
+
+
+@dataclass
+class StateChanged:
+    state: Any
+    type: Literal["state_changed"] = "state_changed"
+
+
+Delta = TextDelta | ThinkingDelta | ToolCallDelta
+Event = Annotated[
+    RunStarted
+    | RunResumed
+    | RunWaiting
+    | RunFinished
+    | StepStarted
+    | StepFinished
+    | Delta
+    | MessageDropped
+    | ToolCall
+    | ToolResult
+    | ApprovalRequired
+    | ApprovalResolved
+    | StateChanged,
+    Discriminator("type"),
+]
+
+
+class Position(NamedTuple):
+    """A place in a run's log. Each load of a run is a new attempt, so an id that a crash lost is never reused."""
+
+    attempt: int = 0
+    number: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.attempt}-{self.number}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Position":
+        attempt, _, number = text.partition("-")
+        if not all(part.isdecimal() and len(part) < 10 for part in (attempt, number)):
+            raise Invalid("Last-Event-ID: give the id of an event of this run, or leave the header out.")
+        return cls(int(attempt), int(number))
+
+
+class Logged(NamedTuple):
+    position: Position
+    step: str
+    event: Event
+    encoded: str
+    """The event's JSON, with its step."""

@@ -1,0 +1,22 @@
+"""Slow imports happen after the gateway is up, off the event loop."""
+
+import asyncio
+import gc
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# One thread, because two that import overlapping packages can each see the other's half-made modules.
+_importer = ThreadPoolExecutor(1, "narthex-importer")
+
+
+async def importing(work: Callable[[], T]) -> T:
+    """Do work that imports a large library."""
+    return await asyncio.get_running_loop().run_in_executor(_importer, work)
+
+
+def freeze() -> None:
+    """Modules live for ever, so spare the collector from walking them again."""
+    gc.freeze()

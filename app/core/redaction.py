@@ -1,0 +1,29 @@
+"""Keeps secrets out of logs and error messages."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+MASK = "***"
+SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH(?!OR_)", re.IGNORECASE)
+URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+(?=@)")
+SHORTEST = 8  # masking a value like "1" or "none" would garble every message
+
+
+class Redactor:
+    def __init__(self) -> None:
+        self._secrets: list[str] = []
+
+    def learn(self, values: Iterable[str]) -> None:
+        found = {value.strip() for value in values if len(value.strip()) >= SHORTEST}
+        self._secrets = sorted(found.union(self._secrets), key=len, reverse=True)
+
+    def __call__(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, MASK)
+        return URL_PASSWORD.sub(MASK, text)
+
+
+def secrets_in(variables: Mapping[str, str]) -> list[str]:
+    """The values whose names say that they are secret, and the token of each `Bearer <token>`."""
+    values = [value for name, value in variables.items() if SECRET_NAME.search(name)]
+    return values + [value.rpartition(" ")[2] for value in values]

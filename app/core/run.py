@@ -1,0 +1,122 @@
+"""What a step sees of its run."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pydantic import BaseModel, PositiveFloat, PositiveInt
+
+from app.core.encoding import Json
+from app.core.events import Event, Usage
+from app.core.messages import Message
+from app.core.questions import Decision, Question
+
+Step = Callable[["Run", Any], Awaitable[Any]]
+
+
+class Limits(BaseModel, extra="forbid", frozen=True):
+    """What one run may use, over all of its steps."""
+
+    model_calls: PositiveInt = 200
+    tokens: PositiveInt = 20_000_000
+    seconds: PositiveFloat = 3600
+    repeated_calls: PositiveInt = 20
+    tool_result_characters: PositiveInt = 50_000
+    approval_seconds: PositiveFloat | None = None
+
+
+@dataclass
+class Frontend:
+    """What the client brought to the run: tools that it runs itself, context, and state that both may change."""
+
+    tools: list[Json] = field(default_factory=list)
+    context: list[Json] = field(default_factory=list)
+    state: Any = None
+
+
+class Run(Protocol):
+    """A run, seen from one step path.
+
+    The methods that are not `async` stage their writes. Writes staged with no `await` between them are
+    committed together, and always before anything that is staged later.
+    """
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def owner(self) -> str: ...
+    @property
+    def chat_id(self) -> str: ...
+    @property
+    def path(self) -> str: ...
+    @property
+    def limits(self) -> Limits: ...
+    @property
+    def usage(self) -> Usage: ...
+    @property
+    def frontend(self) -> Frontend: ...
+
+    async def call(self, name: str, step: Step, input: Any) -> Any:
+        """Run a step and journal its output as JSON. On replay, give that output without running it."""
+
+    async def ask(self, name: str, question: Question, *, in_flight: bool = False) -> Decision:
+        """Wait for a decision, or give the one already made. `in_flight` asks for a call that no replay can rejoin."""
+
+    def emit(self, event: Event) -> None: ...
+
+    def share(self, state: Any) -> None:
+        """Replace the state that is shared with the client."""
+
+    def branch(self, name: str) -> AbstractContextManager["Run"]:
+        """The run at a path below this one, for work that keeps its own journal."""
+
+    def recall(self, name: str, input: Any = None) -> Any:
+        """What was recorded under this name, or None. The run fails if it was recorded for another input."""
+
+    def record(self, name: str, value: Any, input: Any = None) -> None: ...
+
+    def count(self, input: Any) -> int:
+        """How many records the whole run has for this input."""
+
+    def asked(self, name: str) -> Question | None: ...
+
+    async def commit(self) -> None: ...
+
+    @property
+    def transcript(self) -> Sequence[Message]:
+        """This step's conversation. The root step's is the chat."""
+
+    def append(self, message: Message) -> None: ...
+
+    def take_steering(self) -> bool:
+        """Append the messages that arrived since the step began, and say whether there were any."""
+
+    @property
+    def effects(self) -> "Effects": ...
+
+
+class Effects(Protocol):
+    """The chat's record of side effects: those begun, those allowed in advance, and their long results."""
+
+    async def begin(self, path: str, tool: str, arguments: Json) -> None:
+        """Commit the intent to make the call at `path`."""
+
+    def settle(self, path: str) -> None:
+        """The call has a definite outcome, or never left."""
+
+    def give_up(self, path: str) -> None:
+        """The call's outcome will never be known."""
+
+    def unsettled(self, path: str, *, or_below: bool = False) -> bool:
+        """Whether the call began and has no definite outcome."""
+
+    def in_doubt(self, tool: str, arguments: Json) -> bool:
+        """Whether this call would repeat one whose outcome is unknown."""
+
+    async def granted(self, tool: str, fingerprint: str) -> bool: ...
+
+    def keep_output(self, text: str) -> str:
+        """Store a long result with the chat, and give its id."""
+
+    async def read_output(self, id: str, offset: int, length: int) -> str | None: ...

@@ -1,0 +1,28 @@
+"""Statements on chats and what is kept with them."""
+
+from sqlalchemy import bindparam as given
+from sqlalchemy import delete, func, insert, select, tuple_, update
+
+from app.db.tables import chats, messages, outputs
+
+ADD = insert(chats)
+CHANGE = update(chats).where(chats.c.key == given("chat"))
+DELETE = delete(chats).where(chats.c.key == given("chat"))
+FIND = select(chats).where(chats.c.owner == given("owner"), chats.c.id == given("id"))
+RECENT = (
+    select(chats)
+    .where(
+        chats.c.owner == given("owner"), tuple_(chats.c.updated_at, chats.c.key) < tuple_(given("time"), given("key"))
+    )
+    .order_by(chats.c.updated_at.desc(), chats.c.key.desc())
+    .limit(given("limit"))
+)
+
+ADD_MESSAGE = insert(messages)
+PLACE_MESSAGE = update(messages).where(messages.c.key == given("message"))
+MESSAGES = select(messages).where(messages.c.chat_key == given("chat")).order_by(messages.c.key)
+
+ADD_OUTPUT = insert(outputs)
+READ_OUTPUT = select(func.substr(outputs.c.text, given("start"), given("length"))).where(
+    outputs.c.id == given("id"), outputs.c.chat_key == given("chat")
+)

@@ -1,0 +1,54 @@
+"""Statements on runs, their events and their journals."""
+
+from sqlalchemy import bindparam as given
+from sqlalchemy import case, delete, exists, insert, select, tuple_, update
+
+from app.core.events import ENDINGS, LIVE
+from app.db.tables import chats, events, intents, journal, requests, runs, submissions
+
+ADD = insert(runs)
+CHANGE = update(runs).where(runs.c.id == given("run"))
+FIND = select(runs).where(runs.c.id == given("id"), runs.c.owner == given("owner"))
+RECENT = (
+    select(runs)
+    .where(runs.c.owner == given("owner"), runs.c.id < given("before"))
+    .order_by(runs.c.id.desc())
+    .limit(given("limit"))
+)
+_chat = select(chats.c.key).where(chats.c.owner == given("owner"), chats.c.id == given("chat_id"))
+RECENT_IN_CHAT = RECENT.where(runs.c.chat_key == _chat.scalar_subquery())
+
+# A stored run that waits on a call in flight has lost that call, so it must go on.
+_cut_off = exists().where(requests.c.run_id == runs.c.id, requests.c.in_flight, requests.c.decision.is_(None))
+_status = case((_cut_off, "running"), else_=runs.c.status)
+LIVE_IN_CHAT = (
+    select(runs.c.id, _status.label("status"))
+    .where(runs.c.chat_key == given("chat"), runs.c.status.not_in(ENDINGS))
+    .order_by(runs.c.id)
+)
+TO_RESUME = select(runs.c.owner, runs.c.chat_id).where(runs.c.status.in_(LIVE), _status != "waiting").distinct()
+
+ADD_EVENTS = insert(events)
+EVENTS = (
+    select(events.c.attempt, events.c.last, events.c.lines)
+    .where(
+        events.c.run_id == given("run"),
+        tuple_(events.c.attempt, events.c.last) > tuple_(given("attempt"), given("number")),
+    )
+    .order_by(events.c.attempt, events.c.last)
+    .limit(50)
+)
+
+RECORD = insert(journal)
+JOURNAL = select(journal).where(journal.c.run_id == given("run"))
+
+INTEND = insert(intents)
+SETTLE = delete(intents).where(intents.c.run_id == given("run"), intents.c.path == given("at"))
+INTENTS = select(intents).where(intents.c.chat_key == given("chat"))
+
+ADD_SUBMISSION = insert(submissions)
+FIND_SUBMISSION = (
+    select(submissions, runs.c.chat_id)
+    .join(runs)
+    .where(submissions.c.owner == given("owner"), submissions.c.key == given("key"))
+)

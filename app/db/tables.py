@@ -1,0 +1,161 @@
+"""The schema. A change here needs a migration; `alembic check` says when one is missing."""
+
+from typing import Any
+
+from sqlalchemy import JSON, Boolean, Column, Float, ForeignKey, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(column_0_label)s",
+    }
+)
+Document = JSON(none_as_null=True)
+
+
+def required(name: str, kind: Any = Text, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+def of_chat(nullable: bool = False) -> Column[str]:
+    return Column("chat_key", Text, ForeignKey("chats.key", ondelete="CASCADE"), nullable=nullable, index=True)
+
+
+def of_run(**options: Any) -> Column[str]:
+    return Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), nullable=False, **options)
+
+
+chats = Table(
+    "chats",
+    metadata,
+    required("key", primary_key=True),
+    required("owner"),
+    required("id"),
+    required("title"),
+    Column("head", Text),
+    required("created_at", Float),
+    required("updated_at", Float),
+    Index("ix_chats_id", "owner", "id", unique=True),
+    Index("ix_chats_recent", "owner", "updated_at", "key"),
+)
+
+messages = Table(
+    "messages",
+    metadata,
+    required("key", primary_key=True),
+    required("owner"),
+    of_chat(),
+    required("id"),
+    required("run_id"),
+    Column("parent", Text),
+    required("placed", Boolean),  # false while the message waits for its turn
+    required("role"),
+    required("body"),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    required("id", primary_key=True),
+    required("owner"),
+    of_chat(),
+    required("chat_id"),
+    required("agent"),
+    required("status", index=True),
+    required("attempt", Integer),
+    required("stalls", Integer),  # crash resumes in a row that added nothing
+    Column("specs", Text),  # pinned until the run ends
+    Column("frontend", Document),
+    Column("output", Document),
+    Column("error", Document),
+    required("usage", Document),
+    required("created_at", Float),
+)
+
+# One row holds the events of one commit, a line each, and `last` numbers its last line.
+events = Table(
+    "events",
+    metadata,
+    of_run(primary_key=True),
+    required("attempt", Integer, primary_key=True),
+    required("last", Integer, primary_key=True),
+    required("owner"),
+    required("lines"),
+)
+
+journal = Table(
+    "journal",
+    metadata,
+    of_run(primary_key=True),
+    required("path", primary_key=True),
+    required("owner"),
+    required("input"),  # a hash
+    required("value", JSON),
+)
+
+# A row lives from just before a side effect until its outcome is known, which may be never.
+intents = Table(
+    "intents",
+    metadata,
+    of_run(primary_key=True),
+    required("path", primary_key=True),
+    required("owner"),
+    of_chat(),
+    required("tool"),
+    required("arguments"),  # a hash
+)
+
+requests = Table(
+    "requests",
+    metadata,
+    required("id", primary_key=True),
+    required("owner"),
+    of_run(index=True),
+    required("chat_id"),
+    required("path"),
+    required("position"),  # of its approval_required event
+    required("kind"),
+    Column("tool_call_id", Text, index=True),
+    required("question", Document),
+    required("in_flight", Boolean),
+    required("open", Boolean),
+    Column("decision", Document),
+    required("created_at", Float),
+    Column("expires_at", Float),
+    Index("ix_requests_open", "open", "owner", "id"),
+    Index("ix_requests_expiry", "open", "expires_at"),
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    required("id", primary_key=True),
+    required("owner"),
+    of_chat(nullable=True),
+    Column("chat_id", Text),
+    required("tool"),
+    required("fingerprint"),
+    required("created_at", Float),
+    Column("expires_at", Float),
+    Index("ix_grants_tool", "owner", "tool"),
+)
+
+submissions = Table(
+    "submissions",
+    metadata,
+    required("owner", primary_key=True),
+    required("key", primary_key=True),  # a hash of the client's idempotency key
+    required("request"),  # a hash
+    of_run(index=True),
+    required("position"),
+)
+
+outputs = Table(
+    "outputs",
+    metadata,
+    required("id", primary_key=True),
+    required("owner"),
+    of_chat(),
+    required("text"),
+)
