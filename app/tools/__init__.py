@@ -1,0 +1,1 @@
+"""Tools that agents can call, and the rules on calling them."""

@@ -1,0 +1,156 @@
+"""Reads `mcp.json` as Claude, Cursor, VS Code, Windsurf, Gemini, Zed and opencode write it."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import json5
+from dotenv import dotenv_values
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, PositiveFloat, ValidationError, model_validator
+
+from app.core.encoding import Json, digest, dumps
+from app.core.errors import ConfigError, describe, nearest
+
+ROOTS = ("mcpServers", "servers", "context_servers", "mcp")
+TRANSPORTS = {
+    "stdio": "stdio",
+    "local": "stdio",
+    "http": "http",
+    "streamablehttp": "http",
+    "sse": "sse",
+    "remote": None,
+}
+VARIABLE = re.compile(
+    r"\$\{(?:(?P<kind>env|input):)?(?P<name>[\w.-]+?)(?::-(?P<default>[^}]*))?\}|\{env:(?P<bare>\w+)\}"
+)
+
+Text = Annotated[str, BeforeValidator(lambda value: dumps(value) if isinstance(value, int | float) else value)]
+
+
+class ServerConfig(BaseModel, frozen=True):
+    """One entry. Keys that mean something only to other clients, such as `autoApprove`, are ignored."""
+
+    type: Literal["stdio", "http", "sse"] | None = None
+    command: str | None = None
+    args: list[Text] = []
+    env: dict[str, Text] = Field({}, validation_alias=AliasChoices("env", "environment"), repr=False)
+    env_file: str | None = Field(None, alias="envFile")
+    cwd: str | None = None
+    url: str | None = Field(None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"), repr=False)
+    headers: dict[str, Text] = Field({}, repr=False)
+    include_tools: list[str] | None = Field(None, alias="includeTools")
+    exclude_tools: list[str] = Field([], alias="excludeTools")
+    timeout_seconds: PositiveFloat | None = Field(None, alias="timeoutSeconds")
+    sampling: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_dialect(cls, entry: Any) -> Any:
+        if not isinstance(entry, dict):
+            raise ValueError("the entry must be an object")
+        entry = {key: value for key, value in entry.items() if value is not None}
+        match entry.get("command"):
+            case {"path": path, **settings}:
+                entry |= {"command": path, **settings}
+            case [first, *rest]:
+                entry |= {"command": first, "args": [*rest, *entry.get("args", [])]}
+        spelled = str(entry.pop("type", "http" if "httpUrl" in entry else "remote"))
+        if (kind := re.sub("[-_]", "", spelled.lower())) not in TRANSPORTS:
+            raise ValueError(f"unknown type '{spelled}'. {nearest(spelled, ['stdio', 'http', 'sse'])}")
+        return entry | {"type": TRANSPORTS[kind] or ("stdio" if entry.get("command") else None)}
+
+    @model_validator(mode="after")
+    def _reachable(self) -> "ServerConfig":
+        if not (self.command if self.type == "stdio" else self.url):
+            raise ValueError("give a `command` for a local server, or a `url` for a remote one")
+        return self
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A server as the file has it: usable, switched off, or faulty."""
+
+    name: str
+    written: Any
+    config: ServerConfig | None = None
+    error: str | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.config and self.config.model_dump(exclude_defaults=True), self.error)
+
+
+def read_servers(path: Path, environment: Mapping[str, str]) -> dict[str, Entry]:
+    """A fault in the file raises. A fault in one entry is that entry's `error`."""
+    try:
+        text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+        document = json5.loads((text.strip() and text) or "{}", allow_duplicate_keys=False)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"{path.name} must be JSON in UTF-8: {str(error).replace('<string>:', 'line ')}") from None
+    return {
+        name: entry_for(name, written, path.parent, environment) for name, written in _servers(document, path).items()
+    }
+
+
+def _servers(document: Any, path: Path) -> Json:
+    if not isinstance(document, dict):
+        raise ConfigError(f'{path.name} must hold an object, as in {{"mcpServers": {{}}}}.')
+    if isinstance(settings := document.get("mcp"), dict) and "servers" in settings:  # VS Code's settings.json
+        document = settings
+    roots = [document[root] or {} for root in ROOTS if root in document]
+    if not roots and (keys := [key for key in document if key not in ("$schema", "inputs")]):
+        raise ConfigError(f"{path.name}: servers don't go under '{keys[0]}'. {nearest(keys[0], ROOTS)}")
+    if not all(isinstance(root, dict) for root in roots):
+        raise ConfigError(f"{path.name}: the servers must be an object of names and entries.")
+    return {name: written for root in roots for name, written in root.items()}
+
+
+def entry_for(name: str, written: Any, folder: Path, environment: Mapping[str, str]) -> Entry:
+    if isinstance(written, dict) and (
+        written.get("disabled") in (True, "true") or written.get("enabled") in (False, "false")
+    ):
+        return Entry(name, written)
+    try:
+        variables = {**environment, "workspaceFolder": str(folder), "userHome": str(Path.home())}
+        return Entry(name, written, _locate(ServerConfig.model_validate(_expand(written, variables)), folder))
+    except ValidationError as error:
+        return Entry(name, written, error=describe(error.errors()))
+    except (OSError, TypeError, ValueError) as error:
+        return Entry(name, written, error=str(error))
+
+
+def _expand(value: Any, variables: Mapping[str, str]) -> Any:
+    def substitute(match: re.Match[str]) -> str:
+        name = match["name"] or match["bare"]
+        if match["kind"] == "input" and name not in variables:
+            name = re.sub(r"\W", "_", name).upper()
+        if match["default"] is not None:
+            return variables.get(name) or match["default"]
+        if name not in variables:
+            raise ValueError(f"the variable {name} is not set. Set it in the environment or in .env")
+        return variables[name]
+
+    if isinstance(value, dict):
+        return {key: _expand(item, variables) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item, variables) for item in value]
+    return VARIABLE.sub(substitute, value) if isinstance(value, str) else value
+
+
+def _locate(config: ServerConfig, folder: Path) -> ServerConfig:
+    """Resolve what the entry says about files, from the folder that holds it."""
+    if not config.command or config.type != "stdio":
+        if not re.match("https?://", config.url or ""):
+            raise ValueError("url: it must start with http:// or https://")
+        return config
+    cwd, env = folder / Path(config.cwd or ".").expanduser(), config.env
+    if config.env_file:
+        with (folder / Path(config.env_file).expanduser()).open(encoding="utf-8-sig") as file:
+            env = {key: value or "" for key, value in dotenv_values(stream=file).items()} | env
+    whole_line = not config.args and not (cwd / config.command).exists()
+    command, *args = shlex.split(config.command) if whole_line else (config.command, *config.args)
+    command = str(Path(command).expanduser()) if command.startswith("~/") else command
+    return config.model_copy(update={"command": command, "args": args, "cwd": str(cwd), "env": env})

@@ -1,0 +1,41 @@
+"""Finds the secrets in a server's entry, to mask them and to keep them out of logs."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from app.core.redaction import MASK, SECRET_NAME, Redactor, secrets_in
+from app.tools.mcp.config import ServerConfig
+
+TABLES = ("env", "environment", "headers")
+# A value after `name=` or `Name:`, as in a flag, a query or a header, and a long opaque part of a URL's path.
+NAMED_VALUE = re.compile(rf"(?:{SECRET_NAME.pattern})[\w-]*(?:=|: *| +)(?:Bearer |Basic )?([^\s&]+)", re.IGNORECASE)
+URL = re.compile(r"https?://[^/\s]+(\S*)")
+OPAQUE = re.compile(r"(?<==)[^&]+|(?<=/)(?=[\w=-]*\d)[\w=-]{20,}")
+
+
+def secrets_of(config: ServerConfig) -> list[str]:
+    line = " ".join([*config.args, config.url or ""])
+    return [*secrets_in(config.env), *secrets_in(config.headers), *_secrets_in_text(line)]
+
+
+def _secrets_in_text(text: str) -> Iterator[str]:
+    yield from NAMED_VALUE.findall(text)
+    for rest in URL.findall(text):
+        yield from OPAQUE.findall(rest)
+
+
+def masked(value: Any, redact: Redactor, name: str = "") -> Any:
+    """An entry as it was written, with its variables unexpanded and every value that might be secret hidden."""
+    if isinstance(value, dict):
+        return {key: MASK if name in TABLES else masked(item, redact, key) for key, item in value.items()}
+    if isinstance(value, list):
+        flags = ["", *(item if str(item).startswith("-") and "=" not in str(item) else "" for item in value)]
+        return [masked(item, redact, str(flag) or name) for flag, item in zip(flags, value, strict=False)]
+    if SECRET_NAME.search(name) or name in (*TABLES, "-e", "--env", "--header", "-H"):
+        return MASK
+    if not isinstance(value, str):
+        return value
+    for secret in _secrets_in_text(value):
+        value = re.sub(rf"(?<=[=:/ ]){re.escape(secret)}", MASK, value)
+    return redact(value)

@@ -1,0 +1,130 @@
+"""All the configured servers, and their tools under pooled names."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from pydantic_ai import ToolDefinition, ToolFailed
+
+from app.core.encoding import Json
+from app.core.loading import importing
+from app.core.redaction import Redactor
+from app.core.settings import Settings
+from app.tools.mcp.config import Entry
+from app.tools.mcp.masking import secrets_of
+from app.tools.mcp.names import name_for, prefixes_for
+from app.tools.mcp.server import Server
+from app.tools.rules import matches
+from app.tools.tool import InputNeeded, Invocation, Sampler, Tool
+
+PATIENCE_SECONDS = 8
+MAX_ROUNDS = 20
+
+
+class Pool:
+    def __init__(self, settings: Settings, redact: Redactor, sampler: Sampler) -> None:
+        self._settings, self._redact, self._sampler = settings, redact, sampler
+        self.servers: dict[str, Server] = {}
+        self.tools: Mapping[str, Tool] = {}
+        """Replaced whole whenever it changes."""
+        self._retiring: set[asyncio.Task[None]] = set()
+        self._patient_until = 0.0
+
+    def apply(self, entries: Mapping[str, Entry]) -> dict[str, list[str]]:
+        """Start, restart and stop servers to match, leaving the unchanged ones alone."""
+        before, self.servers = self.servers, {}
+        changes: dict[str, list[str]] = {"started": [], "restarted": [], "stopped": []}
+        for name, entry in entries.items():
+            old = before.pop(name, None)
+            if old and old.entry.fingerprint == entry.fingerprint:
+                old.entry, self.servers[name] = entry, old
+                continue
+            self._redact.learn(secrets_of(entry.config) if entry.config else [])
+            server = self.servers[name] = Server(entry, self._settings, self._redact, self._sampler, self._collect)
+            retirement = self._retire(old) if old else None
+            # An idle predecessor goes first, as it may hold a port or a lock.
+            server.start(after=retirement if old and not old.busy else None)
+            if old and entry.config:
+                server.listing = old.listing
+            if entry.config or (old and old.entry.config):
+                changes["stopped" if not entry.config else "restarted" if old else "started"].append(name)
+        for name, old in before.items():
+            self._retire(old)
+            changes["stopped"].append(name)
+        self._patient_until = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        self._collect()
+        return changes
+
+    def _retire(self, server: Server) -> asyncio.Task[None]:
+        task = asyncio.create_task(server.retire())
+        self._retiring.add(task)
+        task.add_done_callback(self._retiring.discard)
+        return task
+
+    def _collect(self) -> None:
+        prefixes, tools = prefixes_for(self.servers), {}
+        for name, server in self.servers.items():
+            config, origin = server.entry.config, server.entry.fingerprint
+            for listed in server.listing.tools.values() if config else ():
+                assert config
+                included = config.include_tools is None or matches([listed.name], config.include_tools)
+                if included and not matches([listed.name], config.exclude_tools):
+                    pooled = name_for(prefixes[name], listed.name, prefixes.values())
+                    definition = ToolDefinition(
+                        name=pooled, description=listed.description, parameters_json_schema=listed.schema
+                    )
+                    invoke = partial(self._call, name, listed.name)
+                    tools[pooled] = Tool(definition, invoke, listed.read_only, name, listed.name, origin)
+        self.tools = tools
+
+    async def ready(self, needed: Collection[str] = ()) -> None:
+        """Wait a few seconds for servers that are still connecting, and as long as it takes for a `needed` tool."""
+        for name, server in list(self.servers.items()):
+            if not server.tried.is_set():
+                prefix = prefixes_for(self.servers)[name]
+                awaited = any(tool.startswith(f"{prefix}_") for tool in needed)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(None if awaited else self._patient_until):
+                        await server.tried.wait()
+
+    async def settle(self) -> None:
+        """Try every server that isn't connected, and wait a few seconds for the outcome."""
+        if attempts := [asyncio.create_task(server.reconnect()) for server in self.servers.values()]:
+            for late in (await asyncio.wait(attempts, timeout=PATIENCE_SECONDS))[1]:
+                late.cancel()
+
+    async def _call(self, server_name: str, tool: str, invocation: Invocation) -> Any:
+        """Make a call, in as many rounds as the server has questions. Each round is journalled."""
+        answers: Json | None = None
+        state = None
+        for turn in range(MAX_ROUNDS):
+            server = self._server(server_name)
+            if not (needs := invocation.run.recall(f"round.{turn}")):
+                try:
+                    return await server.send(tool, invocation, answers, state)
+                except InputNeeded as pause:
+                    invocation.run.record(f"round.{turn}", needs := pause.result)
+                    invocation.rest()
+            exchange = await importing(lambda: import_module("app.tools.mcp.exchange"))
+            sampler = self._sampler if server.entry.config and server.entry.config.sampling else None
+            state, answers = needs.get("requestState"), {}
+            for key, request in needs.get("inputRequests", {}).items():
+                answers[key] = await exchange.answer(invocation, f"round.{turn}.{key}", request, sampler)
+            if not answers:  # the server is only asking for time
+                await asyncio.sleep(0.25)
+        raise ToolFailed(f"The server was still asking for input after {MAX_ROUNDS} rounds.")
+
+    def _server(self, name: str) -> Server:
+        if not (server := self.servers.get(name)) or not server.entry.config:
+            raise ToolFailed(f"The server '{name}' was removed, so nothing was done.")
+        return server
+
+    async def close(self) -> None:
+        for task in self._retiring:
+            task.cancel()
+        await asyncio.gather(
+            *self._retiring, *(server.close() for server in self.servers.values()), return_exceptions=True
+        )

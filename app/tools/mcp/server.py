@@ -1,0 +1,171 @@
+"""One configured server, kept connected."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic_ai import ToolFailed
+
+from app.core.encoding import Json
+from app.core.loading import importing
+from app.core.redaction import Redactor
+from app.core.settings import Settings
+from app.tools.mcp.breaker import Breaker
+from app.tools.mcp.config import Entry, ServerConfig
+from app.tools.mcp.listing import Listing
+from app.tools.tool import CallLost, InputNeeded, Invocation, NotSent, Sampler
+
+if TYPE_CHECKING:
+    from app.tools.mcp.connection import Connection
+
+logger = logging.getLogger(__name__)
+
+State = Literal["connecting", "ready", "down", "invalid", "disabled"]
+LONGEST_BACKOFF = 60
+CLOSE_SECONDS = 4
+
+
+class Server:
+    def __init__(
+        self, entry: Entry, settings: Settings, redact: Redactor, sampler: Sampler, on_change: Callable[[], None]
+    ) -> None:
+        self.entry, self._settings, self._redact, self._sampler, self._on_change = (
+            entry,
+            settings,
+            redact,
+            sampler,
+            on_change,
+        )
+        self.breaker = Breaker(settings.breaker_seconds)
+        self.listing = Listing()
+        """The last list is kept while the server is down, so that a call to one of its tools can reconnect it."""
+        self.error = entry.error and redact(entry.error)
+        self.tried = asyncio.Event()
+        """Set once the first attempt to connect has ended, either way."""
+        self._connection: Connection | None = None
+        self._attempt_ended = asyncio.Event()
+        self._wanted = asyncio.Event()
+        self._calls = 0
+        self._idle = asyncio.Event()
+        self._idle.set()
+        self._task: asyncio.Task[None] | None = None
+        if not entry.config:
+            self.tried.set()
+
+    @property
+    def state(self) -> State:
+        if not self.entry.config:
+            return "invalid" if self.error else "disabled"
+        if self._connection and self._connection.usable:
+            return "ready"
+        return "down" if self.tried.is_set() else "connecting"
+
+    def start(self, after: asyncio.Task[None] | None = None) -> None:
+        if self.entry.config:
+            self._task = asyncio.create_task(self._keep_warm(self.entry.config, after), name=f"mcp {self.entry.name}")
+
+    async def _keep_warm(self, config: ServerConfig, after: asyncio.Task[None] | None) -> None:
+        module = await importing(lambda: import_module("app.tools.mcp.connection"))
+        if after:
+            await asyncio.wait([after])
+        backoff, call_seconds = 0.5, config.timeout_seconds or self._settings.tool_seconds
+        while True:
+            began, failure, attempt = time.monotonic(), None, self._attempt_ended
+            self._connection = connection = module.Connection(
+                self.entry.name, config, call_seconds, self._sampler, self._take_tools
+            )
+            try:
+                await connection.serve(self._settings.connect_seconds)
+            except Exception as error:
+                failure = error
+            connection.end()
+            if (task := asyncio.current_task()) and task.cancelling():  # the SDK may swallow a cancellation
+                return
+            self.error = self._redact(connection.explain(failure))
+            logger.warning("MCP server '%s' is down: %s", self.entry.name, self.error)
+            if not attempt.is_set():
+                self._end_attempt()
+            backoff = 1 if time.monotonic() - began > 2 * LONGEST_BACKOFF else min(backoff * 2, LONGEST_BACKOFF)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), backoff)
+
+    def _take_tools(self, listing: Listing) -> None:
+        self.error = None
+        if listing != self.listing:
+            self.listing = listing
+            self._on_change()
+        self._end_attempt()
+
+    def _end_attempt(self) -> None:
+        self.tried.set()
+        self._wanted.clear()
+        self._attempt_ended.set()
+        self._attempt_ended = asyncio.Event()
+
+    async def reconnect(self) -> None:
+        """If it is down, try now rather than after the backoff."""
+        if self._task and self.state != "ready":
+            self._wanted.set()
+            await self._attempt_ended.wait()
+
+    async def send(self, tool: str, invocation: Invocation, answers: Json | None, state: str | None) -> Any:
+        if not self.breaker.admit():
+            raise ToolFailed(f"The server '{self.entry.name}' keeps failing, so it was not called. Try again later.")
+        self._calls += 1
+        self._idle.clear()
+        try:
+            try:
+                result = await self._send(tool, invocation, answers, state)
+            except NotSent:  # so it is safe to try a new session, even for a write
+                result = await self._send(tool, invocation, answers, state)
+        except NotSent as error:
+            self.breaker.fail()
+            raise ToolFailed(f"The server '{self.entry.name}' is down, so nothing was done: {error}") from None
+        except CallLost:
+            self.breaker.fail()
+            raise
+        except (ToolFailed, InputNeeded):
+            self.breaker.succeed()
+            raise
+        finally:
+            self._calls -= 1
+            if not self._calls:
+                self._idle.set()
+        self.breaker.succeed()
+        return result
+
+    async def _send(self, tool: str, invocation: Invocation, answers: Json | None, state: str | None) -> Any:
+        await self.reconnect()
+        if not (connection := self._connection) or not connection.usable:
+            raise NotSent(self.error)
+        await invocation.begin()
+        try:
+            return await connection.call(tool, invocation, answers, state)
+        except NotSent:
+            invocation.rest()
+            connection.end()
+            raise
+
+    @property
+    def busy(self) -> bool:
+        return self._calls > 0
+
+    async def retire(self) -> None:
+        """Close once the calls in flight have ended."""
+        try:
+            await self._idle.wait()
+        finally:
+            await self.close()
+
+    async def close(self) -> None:
+        if task := self._task:
+            self._task = None
+            # A second cancellation cuts short a goodbye that the server isn't answering.
+            while not task.done():
+                task.cancel()
+                await asyncio.wait([task], timeout=CLOSE_SECONDS)
+            self._end_attempt()

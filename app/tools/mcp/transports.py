@@ -1,0 +1,74 @@
+"""Opens a server's transport, and says when it ends."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import anyio
+import httpx2
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+
+from app.core.loading import importing
+from app.tools.mcp.config import ServerConfig
+from app.tools.mcp.stdio import LARGEST_MESSAGE, open_stdio
+
+QUIET_SECONDS = 365 * 86400  # calls have their own timeout, and an idle stream is no fault
+
+
+class SessionLost(httpx2.RequestError):
+    """The server turned the request away unread."""
+
+
+async def _classify(response: httpx2.Response) -> None:
+    """The SDK reports every HTTP error alike, but these differ in whether the call may have run."""
+    request, status = response.request, response.status_code
+    if request.method != "POST" or status < 400:
+        return
+    if status in (401, 403):
+        raise httpx2.ConnectError(f"HTTP {status}: check the credentials in `headers`")
+    if status in (400, 404) and "mcp-session-id" in request.headers:
+        raise SessionLost(f"HTTP {status}: the server forgot the session")
+    if status >= 500 and b'"tools/call"' in request.content:
+        raise httpx2.RemoteProtocolError(f"HTTP {status}")
+
+
+@asynccontextmanager
+async def open_transport(
+    name: str, kind: str, config: ServerConfig, last_words: deque[str], on_end: Callable[[], None]
+) -> AsyncIterator[tuple[Any, Any]]:
+    async with AsyncExitStack() as stack:
+        url = config.url or ""
+        transport: Any
+        if kind == "stdio":
+            transport = open_stdio(name, config, last_words)
+        elif kind == "sse":
+            transport = sse_client(
+                url, config.headers, timeout=30, sse_read_timeout=QUIET_SECONDS, max_sse_event_size=LARGEST_MESSAGE
+            )
+        else:
+            timeout, hooks = httpx2.Timeout(10, read=QUIET_SECONDS, pool=None), {"response": [_classify]}
+            http = await importing(
+                lambda: httpx2.AsyncClient(headers=config.headers, timeout=timeout, event_hooks=hooks)
+            )
+            await stack.enter_async_context(http)
+            transport = streamable_http_client(
+                url, http_client=http, max_sse_event_size=LARGEST_MESSAGE, keep_open_on_network_error=True
+            )
+        incoming, outgoing = await stack.enter_async_context(transport)
+        relayed, received = anyio.create_memory_object_stream[Any]()
+
+        async def relay() -> None:
+            with relayed:
+                try:
+                    async for message in incoming:
+                        await relayed.send(message)
+                except (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError, ValueError) as error:
+                    last_words.extend(filter(None, [str(error)]))
+                finally:
+                    on_end()
+
+        stack.callback(asyncio.create_task(relay()).cancel)
+        yield received, outgoing

@@ -1,0 +1,110 @@
+"""Repairs the JSON Schemas of real servers into ones that providers accept, and checks values against them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+from referencing import Registry
+
+from app.core.encoding import Json, digest
+
+ONE = ("items", "additionalProperties", "not", "contains", "propertyNames", "if", "then", "else")
+MANY = ("anyOf", "oneOf", "allOf", "prefixItems")
+NAMED = ("properties", "patternProperties")
+DROPPED = ("$schema", "$id", "$defs", "definitions", "$ref")
+
+
+class BadSchema(Exception):
+    pass
+
+
+def repair(schema: Any) -> Json:
+    """An object schema whose references all lead into its own `$defs`."""
+    if schema in (None, True):
+        schema = {}
+    if not isinstance(schema, dict):
+        raise BadSchema("its input schema is not an object")
+    walk = _Walk(schema)
+    try:
+        root = _flatten(walk.repair(walk.inline(schema)), walk.definitions)
+    except (AttributeError, TypeError, RecursionError):
+        raise BadSchema("its input schema is malformed") from None
+    kind = root.get("type", "object")
+    if "object" not in (kind if isinstance(kind, list) else [kind]):
+        raise BadSchema(f"its arguments are of type {kind}, not an object")
+    return {"properties": {}, **root, "type": "object"} | ({"$defs": walk.definitions} if walk.definitions else {})
+
+
+class _Walk:
+    def __init__(self, root: Json) -> None:
+        self._root = root
+        self.definitions: dict[str, Json] = {}
+
+    def inline(self, schema: Json) -> Json:
+        siblings = {key: value for key, value in schema.items() if key != "$ref"}
+        return {**self._resolve(schema["$ref"]), **siblings} if "$ref" in schema else schema
+
+    def repair(self, schema: Any) -> Json:
+        if isinstance(schema, bool):
+            return {} if schema else {"not": {}}
+        fixed = {key: value for key, value in schema.items() if key not in DROPPED}
+        if isinstance(fixed.get("items"), list):  # a tuple, before 2020-12
+            fixed["prefixItems"] = fixed.pop("items")
+        if not isinstance(fixed.get("required", []), list):  # draft 3 put a boolean on the property
+            del fixed["required"]
+        for key, value in fixed.items():
+            if key in ONE and not (key == "additionalProperties" and isinstance(value, bool)):
+                fixed[key] = self.repair(value)
+            elif key in MANY:
+                fixed[key] = [self.repair(option) for option in value]
+            elif key in NAMED:
+                fixed[key] = {name: self.repair(part) for name, part in (value or {}).items()}
+        if "array" in fixed.get("type", ""):
+            fixed.setdefault("items", {})
+        if "$ref" in schema:
+            fixed["$ref"] = self._define(schema["$ref"])
+        return fixed
+
+    def _define(self, reference: str) -> str:
+        last = reference.removeprefix("#/$defs/")
+        name = last if last.isidentifier() else f"part_{digest(reference)[:8]}"
+        if name not in self.definitions:
+            self.definitions[name] = {}  # first, since it may refer to itself
+            self.definitions[name] = self.repair(self._resolve(reference))
+        return f"#/$defs/{name}"
+
+    def _resolve(self, reference: str) -> Any:
+        start, *path = unquote(reference).split("/")
+        found: Any = self._root
+        if start == "#":
+            with suppress(LookupError, ValueError):
+                for key in path:
+                    found = found[int(key) if isinstance(found, list) else key.replace("~1", "/").replace("~0", "~")]
+                return found
+        raise BadSchema(f"its input schema refers to {reference}, which is not in it")
+
+
+def _flatten(root: Json, definitions: dict[str, Json]) -> Json:
+    """Providers refuse a choice at the top level, so offer every option's properties. The server still checks."""
+    for key in ("allOf", "anyOf", "oneOf"):
+        for option in root.pop(key, []):
+            option = definitions.get(option.get("$ref", "").removeprefix("#/$defs/"), option)
+            root["properties"] = option.get("properties", {}) | root.get("properties", {})
+            if key == "allOf":
+                root["required"] = list(dict.fromkeys(root.get("required", []) + option.get("required", [])))
+    return root
+
+
+def mismatch(schema: Json, value: Any) -> str | None:
+    """Why `value` doesn't fit, as `.field: reason`, or None if it does."""
+    error = best_match(_errors(schema, value))
+    return error and f"{error.json_path[1:]}: {error.message[:300]}"
+
+
+def _errors(schema: Json, value: Any) -> Iterator[Any]:
+    # The empty registry keeps a schema from making us fetch a URL. One too broken to apply refuses nothing.
+    with suppress(Exception):
+        yield from Draft202012Validator(schema, registry=Registry()).iter_errors(value)

@@ -1,0 +1,82 @@
+"""A tool that the gateway provides, and one invocation of it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pydantic_ai import ModelMessage, ModelResponse, ToolDefinition
+
+from app.core.calls import Call
+from app.core.encoding import Json, digest, dumps
+from app.core.run import Run
+
+OWN_PREFIX = "narthex"
+
+Sampler = Callable[[Run, list[ModelMessage], int], Awaitable[ModelResponse]]
+"""Asks the model on a tool's behalf, for at most so many tokens."""
+
+
+class NotSent(Exception):
+    """The call never reached the tool."""
+
+
+class CallLost(Exception):
+    """The call left, and no answer came back."""
+
+
+@dataclass
+class InputNeeded(Exception):
+    """The server ended the call to ask for something, and wants it made again with the answers."""
+
+    result: Json
+
+
+@dataclass
+class Invocation:
+    call: Call
+    run: Run
+    """The run at the call's own path."""
+    arguments: Json
+    repeatable: bool
+    longest_result: int
+
+    async def begin(self) -> None:
+        """Await this just before anything leaves."""
+        if self.repeatable:
+            await self.run.commit()
+        else:
+            await self.run.effects.begin(self.call.path, self.call.tool, self.arguments)
+
+    def rest(self) -> None:
+        """Nothing is in flight, and what left had no effect."""
+        self.run.effects.settle(self.call.path)
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    definition: ToolDefinition
+    invoke: Callable[[Invocation], Awaitable[Any]] | None
+    """None for a function of the user's own agent, which pydantic-ai calls."""
+    read_only: bool = False
+    server: str = ""
+    own_name: str = ""
+    origin: str = ""
+    """A hash of the server's config."""
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    @cached_property
+    def names(self) -> set[str]:
+        """What a glob may match: making a name legal must not take it out of a rule's reach."""
+        return {self.name, f"{self.server}_{self.own_name}"} if self.server else {self.name}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.origin, self.name, self.definition.description, self.definition.parameters_json_schema)
+
+    @cached_property
+    def size(self) -> int:
+        return len(dumps([self.name, self.definition.description, self.definition.parameters_json_schema]))
