@@ -1,0 +1,1 @@
+"""A pydantic-ai `Agent` as a durable step."""

@@ -1,0 +1,76 @@
+"""Builds each model once, on first use."""
+
+import asyncio
+import sys
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from importlib import import_module
+
+from pydantic_ai import ModelMessage, ModelResponse, UserError
+from pydantic_ai.direct import model_request
+from pydantic_ai.exceptions import AgentRunError
+from pydantic_ai.models import Model, infer_model
+
+from app.agents.budget import charge, reserve_call
+from app.core.errors import ModelError, NoModel
+from app.core.loading import importing
+from app.core.redaction import Redactor
+from app.core.run import Run
+
+Choice = Model | str
+
+
+class Models:
+    def __init__(self, default: Choice | None, fallbacks: Sequence[str], redact: Redactor) -> None:
+        self.default, self.fallbacks, self._redact = default, fallbacks, redact
+        self._built: dict[str | int, tuple[Choice, Model]] = {}
+        self._default_failed = False
+        self._lock = asyncio.Lock()
+        self.clients = AsyncExitStack()
+
+    @property
+    def usable(self) -> bool:
+        """Whether there is a default model that has not failed to build."""
+        return bool(self.default) and not self._default_failed
+
+    async def get(self, choice: Choice | None = None) -> Model:
+        if not (choice := choice or self.default):
+            raise NoModel(
+                "No model is configured. Set NARTHEX_MODEL (such as openai:gpt-6.2-sol) and the provider's key, "
+                "or start with --demo."
+            )
+        key = choice if isinstance(choice, str) else id(choice)
+        if key not in self._built:
+            async with self._lock:
+                self._built[key] = self._built.get(key) or (choice, await importing(lambda: self._build(choice)))
+        return self._built[key][1]
+
+    def _build(self, choice: Choice) -> Model:
+        try:
+            model = infer_model(choice)
+        except (UserError, ImportError, ValueError) as error:
+            self._default_failed |= choice == self.default
+            hint = "Check NARTHEX_MODEL, or `model` in narthex.yaml"
+            raise NoModel(self._redact(f"The model '{choice}' can't be used. {hint}. {error}")) from None
+        ours = isinstance(choice, str)
+        if ours and hasattr(client := getattr(model, "client", None), "max_retries"):
+            client.max_retries = 0  # type: ignore[union-attr]  # the step retries, and counts its tries
+        if "pydantic_ai.models.openai" in sys.modules:
+            model, http = import_module("app.agents.tuning").tuned(model, ours=ours)
+            if http:
+                self.clients.push_async_callback(http.aclose)
+        return model
+
+    async def sample(self, run: Run, messages: list[ModelMessage], max_tokens: int) -> ModelResponse:
+        return await ask_once(await self.get(), run, messages, max_tokens)
+
+
+async def ask_once(model: Model, run: Run, messages: list[ModelMessage], max_tokens: int) -> ModelResponse:
+    """One request outside the agent's loop, on the run's budget."""
+    reserve_call(run)
+    try:
+        response = await model_request(model, messages, model_settings={"max_tokens": max_tokens})
+    except (AgentRunError, UserError) as error:
+        raise ModelError(str(error)) from None
+    charge(run, response)
+    return response

@@ -1,0 +1,205 @@
+"""Drives pydantic-ai's loop from a stored transcript.
+
+A first try, a retry, a fallback, a compaction and a resume all take the same path: start the agent on the transcript.
+"""
+
+import asyncio
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
+
+from pydantic_ai import Agent, AgentRun, ModelRequest, ModelResponse, ModelSettings, UsageLimits, UserError
+from pydantic_ai.capabilities import TRANSIENT_MODEL_ERRORS, ReinjectSystemPrompt
+from pydantic_ai.exceptions import (
+    AgentRunError,
+    ModelAPIError,
+    ModelConnectionError,
+    ModelContextWindowExceededError,
+    ModelHTTPError,
+)
+from pydantic_ai.messages import ToolReturnPart
+from pydantic_ai.models import Model
+
+from app.agents.budget import charge, reserve_call
+from app.agents.builtins import frontend_instructions
+from app.agents.context import BYTES_PER_TOKEN, Context, refuse_files, visible
+from app.agents.gate import Gate, OwnAgentGate
+from app.agents.relay import Relay
+from app.agents.toolset import Toolset
+from app.core.calls import Call
+from app.core.errors import ModelError
+from app.core.events import ToolCall
+from app.core.messages import Message, open_calls
+from app.core.run import Run
+from app.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from app.agents.step import AgentStep
+
+RETRIES = 3
+FIRST_DELAY = 0.5
+LONGEST_DELAY = 30
+NO_LIMITS = UsageLimits(request_limit=None)  # the run's own limits span its steps and its restarts
+ALWAYS_SAY_WHY_THEY_STOP = ("anthropic", "google", "openai")
+
+
+class StartOver(Exception):
+    """The transcript is no longer what the agent has in mind."""
+
+
+class Turn:
+    def __init__(self, step: "AgentStep", run: Run, offered: Callable[[], Mapping[str, Tool]]) -> None:
+        self._step, self._run, self._offered = step, run, offered
+        self._relay = Relay(run)
+        self._retries = 0
+        self._shrunk = False
+
+    async def play(self) -> Any:
+        failures: list[Exception] = []
+        for choice in self._step.models:
+            try:
+                return await self._play_with(await self._step.services.models.get(choice))
+            except (ModelAPIError, ModelError, UserError) as error:
+                failures.append(error)
+            except AgentRunError as error:
+                failures.append(error)
+                break
+        if len(failures) == 1 and isinstance(failures[0], ModelError):
+            raise failures[0]
+        detail = " The next model failed too: ".join(str(failure)[:1000] for failure in failures)
+        if _may_be_about_a_file(failures[-1]) and refuse_files(self._run):
+            detail += " The attached files will be left out of this chat's later turns."
+        raise ModelError(f"The model failed: {detail}")
+
+    async def _play_with(self, model: Model) -> Any:
+        self._context, self._retries = Context(self._run, model, self._step.context_window), 0
+        while True:
+            try:
+                output = await self._iterate(model)
+                if not self._run.take_steering():
+                    return output
+            except StartOver:
+                pass
+            except (AgentRunError, UserError) as error:
+                self._relay.drop()
+                if not await self._recover(error):
+                    raise
+
+    async def _recover(self, error: Exception) -> bool:
+        if isinstance(error, ModelContextWindowExceededError):
+            first, self._shrunk = not self._shrunk, True
+            return first and await self._context.shrink()
+        if not _is_transient(error) or self._retries == RETRIES:
+            # A tool's file can just be described. The user should hear that theirs was refused.
+            from_tool = self._run.transcript[-1].role != "user"
+            return from_tool and _may_be_about_a_file(error) and refuse_files(self._run)
+        delay = getattr(error, "retry_after", None) or FIRST_DELAY * 2**self._retries * random.uniform(0.75, 1.25)
+        if delay > LONGEST_DELAY:
+            return False
+        self._retries += 1
+        await asyncio.sleep(delay)
+        return True
+
+    async def _iterate(self, model: Model) -> Any:
+        step, run, context = self._step, self._run, self._context
+        instructions = [text for text in (step.instructions, frontend_instructions(run.frontend)) if text]
+        context.overhead_bytes = sum(map(len, instructions)) + sum(tool.size for tool in self._offered().values())
+        if not open_calls(run.transcript):
+            run.take_steering()
+            await context.fit()
+        longest = min(run.limits.tool_result_characters, int(context.window * BYTES_PER_TOKEN / 4))
+        kind = OwnAgentGate if step.users_own else Gate
+        gate = kind(run, self._offered, lambda: step.services.rules, step.services.redact, longest)
+        async with step.agent.iter(
+            message_history=[message.body for message in visible(run.transcript)],
+            model=model,
+            instructions=instructions or None,
+            model_settings=cast(ModelSettings | None, step.model_settings),
+            deps=step.deps(run) if step.deps else None,
+            toolsets=[Toolset(self._offered)],
+            capabilities=[gate, ReinjectSystemPrompt()] if step.users_own else [gate],
+            usage_limits=NO_LIMITS,
+            conversation_id=run.chat_id,
+            infer_name=False,
+        ) as agent_run:
+            answer = await self._follow(agent_run, gate, model)
+        # Stored with no `await` before the step's own result, or a resume would ask the model again.
+        self._store(answer)
+        assert agent_run.result
+        if open_calls(run.transcript):
+            self._store_results(agent_run.all_messages()[-1], gate)
+        return agent_run.result.output
+
+    async def _follow(self, agent_run: AgentRun[Any, Any], gate: Gate, model: Model) -> ModelResponse | None:
+        """Store each message as the agent gets to it, and give the last response if it is still to be stored."""
+        streamed, answered, unstored = False, False, None
+        async for node in agent_run:
+            if Agent.is_model_request_node(node):
+                if answered:
+                    self._store(unstored)
+                    unstored = None
+                    diverged = self._store_results(node.request, gate)
+                    if self._run.take_steering() | await self._context.fit() | diverged:
+                        raise StartOver
+                reserve_call(self._run)
+                async with node.stream(agent_run.ctx) as events:
+                    async for event in events:
+                        self._relay(event)
+                streamed = True
+            elif Agent.is_call_tools_node(node):
+                answered = True
+                if streamed:
+                    unstored = self._accept(node.model_response, model)
+        return unstored
+
+    def _accept(self, response: ModelResponse, model: Model) -> ModelResponse | None:
+        charge(self._run, response)
+        details = response.provider_details or {}
+        if not (response.finish_reason or details.get("finish_reason")) and model.system in ALWAYS_SAY_WHY_THEY_STOP:
+            raise ModelConnectionError(model.model_name, "The response was cut off.")
+        self._retries, self._shrunk = 0, False
+        if not response.tool_calls:
+            return response
+        ids: set[str] = set()
+        for position, part in enumerate(response.tool_calls):
+            part.tool_call_id += f"_{position}" if part.tool_call_id in ids else ""
+            ids.add(part.tool_call_id)
+        self._store(response)
+        return None
+
+    def _store(self, response: ModelResponse | None) -> None:
+        if response and response.parts:
+            self._run.append(message := Message("assistant", response, self._relay.message_id))
+            for id, part in message.calls.items():
+                self._run.emit(ToolCall(message.id, id, part.tool_name, part.args_as_dict()))
+            self._relay.reset()
+
+    def _store_results(self, request: ModelRequest | ModelResponse, gate: Gate) -> bool:
+        """Store a result for each open call, and say whether any is not the one that the agent has."""
+        returned = {part.tool_call_id: part for part in request.parts if isinstance(part, ToolReturnPart)}
+        diverged = False
+        for id, part in open_calls(self._run.transcript).items():
+            # A call that never reached the gate was invalid, or its tool has gone, or it gave the final output.
+            theirs = returned.get(part.tool_call_id)
+            status = theirs.outcome if theirs and theirs.outcome in ("success", "retried") else "failed"
+            message = Call(self._run, id, part).close(status, theirs.content if theirs else "The call was not made.")
+            diverged |= id not in gate.entered and not (theirs and theirs.content == message.result.content)
+            self._run.append(message)
+        if isinstance(request, ModelRequest) and (
+            rest := [p for p in request.parts if not isinstance(p, ToolReturnPart)]
+        ):
+            self._run.append(Message("note", replace(request, parts=rest)))
+        return diverged
+
+
+def _is_transient(error: Exception) -> bool:
+    status = error.status_code if isinstance(error, ModelHTTPError) else 0
+    return isinstance(error, TRANSIENT_MODEL_ERRORS) or status >= 500
+
+
+def _may_be_about_a_file(error: Exception) -> bool:
+    """Whether the request was refused for what it held. llama.cpp and Ollama refuse an image with a 500."""
+    if isinstance(error, ModelHTTPError):
+        return error.status_code in (400, 413, 415, 422) or "image" in str(error.body).lower()
+    return isinstance(error, UserError)

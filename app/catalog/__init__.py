@@ -1,0 +1,1 @@
+"""Names mapped to validated specs, and the steps built from them."""

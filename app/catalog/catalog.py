@@ -1,0 +1,89 @@
+"""One version of the agents and limits, as steps."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic_ai import Agent, StructuredDict, UserError
+
+from app.agents.builtins import delegate, frontend_tools
+from app.agents.step import AgentStep, Services
+from app.catalog.loader import load_object
+from app.catalog.specs import AgentSpec, Config
+from app.core.errors import ConfigError, Invalid, NotFound, nearest
+from app.core.loading import importing
+from app.core.run import Frontend, Run, Step
+from app.tools.tool import OWN_PREFIX
+
+OUTPUT_RETRIES = 3
+
+
+class Catalog:
+    def __init__(self, config: Config, folder: Path, services: Services) -> None:
+        self.agents, self.limits = config.agents, config.limits
+        self.source = config.model_dump_json(include={"agents", "limits"}, exclude_defaults=True)
+        """What a run pins."""
+        self._folder, self._services = folder, services
+        self.steps: dict[str, Step] = {}
+
+    def build_all(self) -> None:
+        for name in self.agents:
+            self._build(name)
+
+    def step(self, name: str) -> Step:
+        return self.steps.get(name) or partial(self._build_and_run, name)
+
+    async def _build_and_run(self, name: str, run: Run, input: Any) -> Any:
+        return await (await importing(lambda: self._build(name)))(run, input)
+
+    def can_steer(self, name: str) -> bool:
+        return not self.agents[name].python or isinstance(self.steps.get(name), AgentStep)
+
+    async def check(self, name: str, frontend: Frontend) -> None:
+        """Refuse a run that could only fail."""
+        if name not in self.agents:
+            raise NotFound(f"agent: no agent '{name}'. {nearest(name, self.agents)}")
+        if not isinstance(step := self.steps[name], AgentStep):
+            return
+        await self._services.models.get(step.models[0])
+        taken = set()
+        for position, tool in enumerate(declared["name"] for declared in frontend.tools):
+            if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", tool):
+                raise Invalid(f"tools.{position}.name: use up to 64 letters, digits, '_' and '-'.")
+            if tool in taken or tool in step.tools or tool.startswith(f"{OWN_PREFIX}_"):
+                raise Invalid(f"tools.{position}.name: there is already a tool '{tool}'. Choose another name.")
+            taken.add(tool)
+        frontend_tools(frontend)
+
+    def _build(self, name: str) -> Step:
+        spec, key = self.agents[name], f"agents.{name}"
+        found = load_object(self._folder, spec.python, f"{key}.python") if spec.python else _agent_for(name, spec)
+        if isinstance(found, Agent):
+            fallbacks = self._services.models.fallbacks if spec.fallback_models is None else spec.fallback_models
+            found = AgentStep(
+                services=self._services,
+                agent=found,
+                users_own=bool(spec.python),
+                models=[spec.model or found.model, *fallbacks],
+                instructions=spec.instructions,
+                model_settings=spec.model_settings,
+                context_window=spec.context_window,
+                tool_globs=spec.tools,
+                delegates=[
+                    delegate(other, self.agents[other].description, self.step(other)) for other in spec.delegates
+                ],
+                deps=load_object(self._folder, spec.deps, f"{key}.deps") if spec.deps else None,
+            )
+        elif not callable(found):
+            raise ConfigError(f"narthex.yaml: {key}.python: it must be a pydantic-ai Agent or `async (run, input)`.")
+        self.steps[name] = found
+        return self.steps[name]
+
+
+def _agent_for(name: str, spec: AgentSpec) -> Agent[Any, Any]:
+    try:
+        output: Any = StructuredDict(spec.output_schema, validate=True) if spec.output_schema else str
+        return Agent(name=name, output_type=output, retries=OUTPUT_RETRIES)
+    except UserError as error:
+        raise ConfigError(f"narthex.yaml: agents.{name}.output_schema: {error}") from None

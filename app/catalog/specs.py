@@ -1,0 +1,88 @@
+"""What `narthex.yaml` may say."""
+
+from difflib import get_close_matches
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Any
+
+from jsonschema import Draft202012Validator, SchemaError
+from pydantic import BaseModel, Field, PositiveInt, field_validator, model_validator
+from pydantic_ai import ModelSettings
+
+from app.core.encoding import Json
+from app.core.errors import nearest
+from app.core.run import Limits
+from app.tools.rules import Globs, Rule
+
+FRONT_AGENT = "assistant"
+
+Name = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_-]{0,47}$")]
+Reference = Annotated[str, Field(pattern=r"^.+\.py:\w+$")]
+
+
+class Spec(BaseModel, extra="forbid"):
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_unset(cls, fields: Any) -> Any:
+        """YAML reads a key with nothing after it as null."""
+        if isinstance(fields, dict):
+            return {key: value for key, value in fields.items() if value is not None or key not in cls.model_fields}
+        return {} if fields is None else fields
+
+
+class AgentSpec(Spec):
+    description: str = ""
+    instructions: str | None = None
+    model: str | None = None
+    fallback_models: Globs | None = None
+    model_settings: Json | None = None
+    context_window: PositiveInt | None = None
+    tools: Globs | None = None
+    delegates: Globs = []
+    output_schema: Json | None = None
+    python: Reference | None = None
+    deps: Reference | None = None
+
+    @field_validator("model_settings")
+    @classmethod
+    def _no_misspelt_setting(cls, settings: Json) -> Json:
+        # Other keys may be a provider's own, which pydantic-ai passes over in silence if they are wrong.
+        for key in settings.keys() - ModelSettings.__annotations__.keys():
+            if close := get_close_matches(key, ModelSettings.__annotations__, n=1, cutoff=0.8):
+                raise ValueError(f"unknown setting '{key}'. Did you mean '{close[0]}'?")
+        return settings
+
+    @field_validator("output_schema")
+    @classmethod
+    def _a_schema_of_an_object(cls, schema: Json) -> Json:
+        try:
+            Draft202012Validator.check_schema(schema)
+        except SchemaError as error:
+            raise ValueError(f"not a JSON Schema at {error.json_path}: {error.message}") from None
+        if schema.get("type") != "object":
+            raise ValueError("it must have `type: object`")
+        return schema
+
+    @model_validator(mode="after")
+    def _python_brings_its_own_output(self) -> "AgentSpec":
+        if self.python and self.output_schema:
+            raise ValueError("set `output_type` on the agent in Python, in place of `output_schema`")
+        return self
+
+
+class Config(Spec):
+    agents: dict[Name, AgentSpec] = Field({}, validate_default=True)
+    approvals: list[Rule] = []
+    limits: Limits = Limits()
+
+    @field_validator("agents")
+    @classmethod
+    def _delegates_exist(cls, given: dict[str, AgentSpec]) -> dict[str, AgentSpec]:
+        agents = {FRONT_AGENT: AgentSpec(), **given}
+        for name, spec in agents.items():
+            for missing in set(spec.delegates) - agents.keys():
+                raise ValueError(f"{name}.delegates: no agent '{missing}'. {nearest(missing, agents)}")
+        try:
+            TopologicalSorter({name: spec.delegates for name, spec in agents.items()}).prepare()
+        except CycleError as error:
+            raise ValueError(f"delegates form a cycle: {' <- '.join(error.args[1])}") from None
+        return agents
