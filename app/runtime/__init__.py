@@ -1,0 +1,1 @@
+"""Runs: how they are admitted, executed, logged, paused and resumed."""

@@ -1,0 +1,136 @@
+"""Turns a message into a run, or into part of one that is already live."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from app.catalog.catalog import Catalog
+from app.catalog.specs import FRONT_AGENT
+from app.core.encoding import digest, new_id
+from app.core.errors import Conflict, Invalid, Overloaded, Unavailable
+from app.core.events import Position, RunStarted
+from app.core.messages import Message
+from app.core.run import Frontend
+from app.core.settings import Settings
+from app.db import runs
+from app.db.writer import Write
+from app.runtime.chat import Chat
+from app.runtime.executor import Executor
+from app.runtime.placement import Placement, place
+from app.runtime.run import LoadedRun
+
+OnBusy = Literal["queue", "reject", "interrupt", "steer"]
+
+
+@dataclass(kw_only=True)
+class RunRequest:
+    owner: str
+    messages: Sequence[Message]
+    chat_id: str | None = None
+    agent: str = FRONT_AGENT
+    frontend: Frontend = field(default_factory=Frontend)
+    on_busy: OnBusy | None = None
+    hanging_up_stops: bool = False
+    """This protocol's clients stop a run by hanging up, so a run that nobody watches may be interrupted."""
+    idempotency_key: str | None = None
+    seen: Sequence[str] = ()
+    """The ids of the messages that the client holds."""
+    replaces: str | None = None
+    """The id of the user message that this one is an edit of."""
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.chat_id, self.agent, [message.fingerprint for message in self.messages])
+
+
+class Ticket(NamedTuple):
+    """Where to watch from."""
+
+    run_id: str
+    chat_id: str
+    after: Position = Position()
+
+
+@dataclass
+class Admission:
+    settings: Settings
+    executor: Executor
+    catalog: Catalog
+    request: RunRequest
+
+    async def admit(self) -> Ticket:
+        request = self.request
+        key = request.idempotency_key and digest(request.owner, request.idempotency_key)
+        # A retry that names no chat must meet its first try under the same lock.
+        async with self.executor.hold(request.owner, request.chat_id or key or new_id()) as chat:
+            if key and (chat.stored or not request.chat_id) and (ticket := await self._retried(key)):
+                return ticket
+            placement = place(chat, request.messages, request.seen, request.replaces)
+            if not placement.new and (live := chat.messages[placement.parent or ""].run_id) in chat.runs:
+                return Ticket(live, chat.id)
+            self._check_capacity()
+            branching = placement.parent != chat.head or not placement.new
+            run = await self._make_room(chat, branching)
+            if branching:
+                chat.move_head(placement.parent)
+            ticket = Ticket(run.id, chat.id, run.log.position) if run else None
+            run = self._join(chat, run, placement)
+            ticket = ticket or Ticket(run.id, chat.id)
+            if key:
+                receipt = {"key": key, "request": request.fingerprint, "position": str(ticket.after)}
+                run.log.stage(Write(runs.ADD_SUBMISSION, {"owner": request.owner, "run_id": run.id, **receipt}))
+            run.feed.expect_watcher()
+            await (self.executor.start(run) if run.status == "running" else run.log.commit())
+            await self.executor.advance(chat)
+            return ticket
+
+    async def _retried(self, key: str) -> Ticket | None:
+        if not (row := await self.executor.db.first(runs.FIND_SUBMISSION, owner=self.request.owner, key=key)):
+            return None
+        if row.request != self.request.fingerprint:
+            raise Invalid("Idempotency-Key: this key was used for a different request. Send a new key.")
+        return Ticket(row.run_id, row.chat_id, Position.parse(row.position))
+
+    def _check_capacity(self) -> None:
+        if self.executor.draining:
+            raise Unavailable("The gateway is shutting down. Try again in a moment.")
+        loaded, most = self.executor.loaded.values(), self.settings.max_live_runs
+        if len(loaded) >= most and sum(run.status != "waiting" for run in loaded) >= most:
+            raise Overloaded(f"{most} runs are live already. Try again shortly, or raise NARTHEX_MAX_LIVE_RUNS.")
+
+    async def _make_room(self, chat: Chat, branching: bool) -> LoadedRun | None:
+        """Apply `on_busy`. Give the live run if the message is to steer it."""
+        while (front := self.executor.loaded.get(chat.front or "")) and front.ending:
+            await self.executor.cancel(chat, front.id)
+        if not chat.front:
+            return None
+        policy = self.request.on_busy
+        if policy == "reject":
+            raise Conflict(f"Run {chat.front} is live in this chat. Wait for it, cancel it, or set on_busy.")
+        if policy == "interrupt" or branching:
+            for run_id in list(chat.runs):
+                await self.executor.cancel(chat, run_id)
+        elif policy == "steer":
+            run = await self.executor.load(chat, chat.front)
+            if not run.ending and run.catalog.can_steer(run.agent):
+                return run
+        elif policy is None:
+            abandoned = self.request.hanging_up_stops and not self.executor.feed(chat.front).watched
+            if abandoned or chat.runs[chat.front] == "waiting":
+                await self.executor.cancel(chat, chat.front)
+            elif front and front.requests.open:
+                front.superseded = True
+        return None
+
+    def _join(self, chat: Chat, steered: LoadedRun | None, placement: Placement) -> LoadedRun:
+        request, placed = self.request, not chat.runs
+        run = steered or LoadedRun(self.executor, chat, self.catalog, request.agent, request.frontend)
+        if not steered:
+            self.executor.loaded[run.id] = run
+            run.set_status("running" if placed else "queued")
+        if placed:
+            run.admit_messages()
+        run.log.stage(*(chat.add(message, run.id, placed=placed) for message in placement.new))
+        if not steered:
+            run.emit(run.agent, RunStarted(run.status))
+        return run

@@ -1,0 +1,135 @@
+"""Decides requests, once each, and keeps the grants that remember a decision."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from sqlalchemy import Row
+
+from app.core.encoding import new_id, plain
+from app.core.errors import Conflict, Invalid, NotFound, StorageError
+from app.core.questions import Decision, Remember
+from app.core.run import Frontend
+from app.db import requests
+from app.db.database import Database
+from app.db.writer import Write
+from app.runtime.executor import MEND_SECONDS, Executor
+from app.runtime.requests import Request
+from app.runtime.run import LoadedRun
+from app.tools.schemas import mismatch
+
+
+class Answer(NamedTuple):
+    request: Request
+    decision: Decision
+    remember: Remember | None = None
+
+    def check(self) -> None:
+        """Refuse an answer that doesn't fit its question."""
+        asked, decision = self.request.question, self.decision
+        if self.request.decision:
+            return
+        if self.remember and not (decision.approved and asked.fingerprint):
+            raise Invalid("remember: only the approval of a tool call can be remembered.")
+        if decision.arguments is not None and asked.kind != "tool":
+            raise Invalid("arguments: this request is a question, so answer it in `content`.")
+        if not decision.approved or not asked.schema:
+            return
+        if asked.kind == "input" and (problem := mismatch(asked.schema, decision.content or {})):
+            raise Invalid(f"content{problem}")
+        if decision.arguments is not None and (problem := mismatch(asked.schema, decision.arguments)):
+            raise Invalid(f"arguments{problem}")
+
+
+class ApprovalManager:
+    def __init__(self, db: Database, executor: Executor) -> None:
+        self._db, self._executor = db, executor
+
+    async def open(self, owner: str, after: str, limit: int) -> list[Request]:
+        return [
+            Request.from_row(row) for row in await self._db.read(requests.OPEN, owner=owner, after=after, limit=limit)
+        ]
+
+    async def of_run(self, run_id: str) -> list[Request]:
+        return [Request.from_row(row) for row in await self._db.read(requests.OF_RUN, run=run_id)]
+
+    async def find(self, owner: str, request_id: str) -> Request:
+        if not (row := await self._db.first(requests.FIND, id=request_id, owner=owner)):
+            raise NotFound(f"No request '{request_id}'. GET /api/approvals lists the open ones.")
+        return Request.from_row(row)
+
+    async def frontend_call(self, owner: str, chat_id: str, call_id: str) -> Request | None:
+        row = await self._db.first(requests.FRONTEND_CALL, owner=owner, chat_id=chat_id, call=call_id)
+        return Request.from_row(row) if row else None
+
+    async def decide(self, answer: Answer) -> None:
+        if not await self.decide_all([answer]):
+            settled = (await self.find(answer.request.owner, answer.request.id)).decision
+            raise Conflict(f"This request is no longer open: {settled and settled.verdict}.")
+
+    async def decide_all(self, answers: Sequence[Answer], frontend: Frontend | None = None) -> bool:
+        """Apply one run's answers together, passing over those that come too late. Say whether any was in time."""
+        for answer in answers:
+            answer.check()
+        answers = [answer for answer in answers if not answer.request.decision]
+        if not answers:
+            return False
+        first = answers[0].request
+        async with self._executor.hold(first.owner, first.chat_id) as chat:
+            if first.run_id not in chat.runs:
+                return False
+            run = await self._executor.load(chat, first.run_id)
+            still_open = {request.id: request for request in run.requests.open}
+            applied = [self._apply(run, still_open.pop(a.request.id), a) for a in answers if a.request.id in still_open]
+            if applied:
+                if frontend and (frontend.state or frontend.context):  # the page has moved on meanwhile
+                    run.frontend.state, run.frontend.context = frontend.state or run.frontend.state, frontend.context
+                    run.save_frontend()
+                run.superseded = False
+                run.set_status("running")
+                await self._executor.start(run)
+                run.requests.wake()
+                run.change_activity(0)
+            await self._executor.advance(chat)
+            return any(applied)
+
+    def _apply(self, run: LoadedRun, request: Request, answer: Answer) -> bool:
+        now = time.time()
+        if request.expires_at and request.expires_at <= now:
+            run.requests.resolve(request, Decision("expired"))
+            return False
+        run.requests.resolve(request, Decision(**plain(answer.decision)))
+        if remember := answer.remember:
+            grant = {"id": new_id(), "owner": request.owner, "created_at": now}
+            grant |= {"tool": request.question.tool, "fingerprint": request.question.fingerprint}
+            grant |= {"expires_at": remember.seconds and now + remember.seconds}
+            if remember.scope == "chat":
+                grant |= {"chat_key": run.chat.key, "chat_id": run.chat.id}
+            run.log.stage(Write(requests.ADD_GRANT, grant))
+        return True
+
+    async def expire_forever(self) -> None:
+        changed = self._executor.expiry_changed
+        while True:
+            changed.clear()
+            row = await self._db.first(requests.NEXT_TO_EXPIRE)
+            wait = row.expires_at - time.time() if row else None
+            if row and row.expires_at <= time.time():
+                try:
+                    await asyncio.shield(self.decide_all([Answer(Request.from_row(row), Decision("expired"))]))
+                    continue
+                except StorageError:
+                    wait = MEND_SECONDS
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), wait)
+
+    async def grants(self, owner: str, after: str, limit: int) -> Sequence[Row[Any]]:
+        return await self._db.read(requests.GRANTS, owner=owner, now=time.time(), after=after, limit=limit)
+
+    async def revoke(self, owner: str, grant_id: str) -> None:
+        try:
+            await self._db.write(Write(requests.REVOKE, {"grant": grant_id, "of": owner}, must_match=True))
+        except Conflict:
+            raise NotFound(f"No grant '{grant_id}'. GET /api/grants lists them.") from None

@@ -1,0 +1,216 @@
+"""Where runs execute: as tasks of this process, one at a time in each chat."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+from weakref import WeakValueDictionary
+
+from cachetools import LRUCache
+
+from app.catalog.library import Library
+from app.core.encoding import dumps
+from app.core.errors import NarthexError, ReplayError, StorageError, innermost
+from app.core.events import Logged, Position, Problem, RunFinished, RunResumed
+from app.core.settings import Settings
+from app.db import runs
+from app.db.database import Database
+from app.runtime.chat import Chat
+from app.runtime.feed import Feed
+from app.runtime.run import LoadedRun
+
+logger = logging.getLogger(__name__)
+
+WARM_BYTES = 16 * 2**20
+MAX_STALLS = 3
+MEND_SECONDS = 1
+
+
+class Executor:
+    """Whoever changes a chat's runs does so inside `hold`, and ends with `advance`."""
+
+    def __init__(self, settings: Settings, db: Database, library: Library) -> None:
+        self._settings, self.db, self._library, self._redact = settings, db, library, library.redact
+        self.loaded: dict[str, LoadedRun] = {}
+        self.unstored_failures: dict[str, Problem] = {}
+        self.draining = False
+        self.expiry_changed = asyncio.Event()
+        self._chats: WeakValueDictionary[tuple[str, str], Chat] = WeakValueDictionary()
+        self._warm: LRUCache[tuple[str, str], Chat] = LRUCache(WARM_BYTES, getsizeof=lambda chat: chat.weight + 4096)
+        self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
+        self._chores: set[asyncio.Task[None]] = set()
+
+    def feed(self, run_id: str) -> Feed:
+        feed = self._feeds[run_id] = self._feeds.get(run_id) or Feed(self.db, run_id)
+        if self.draining and run_id not in self.loaded:
+            feed.close()
+        return feed
+
+    @asynccontextmanager
+    async def hold(self, owner: str, chat_id: str) -> AsyncIterator[Chat]:
+        key = owner, chat_id
+        chat = self._chats[key] = self._chats.get(key) or Chat(owner, chat_id)
+        async with chat.lock:
+            if chat.stale:
+                for run in [run for id in chat.runs if (run := self.loaded.get(id))]:
+                    await self._unload(run)
+                await chat.load(self.db)
+            yield chat
+        self._warm.pop(key, None)
+        if chat.stored and chat.weight < WARM_BYTES / 2:
+            self._warm[key] = chat
+
+    async def load(self, chat: Chat, run_id: str) -> LoadedRun:
+        if run_id not in self.loaded:
+            (row,) = await self.db.read(runs.FIND, id=run_id, owner=chat.owner)
+            self.loaded[run_id] = await LoadedRun.restore(self, chat, self._library.pinned(row.specs), row)
+        return self.loaded[run_id]
+
+    async def advance(self, chat: Chat) -> None:
+        """Set the chat's first run going, unless it is going or waiting."""
+        while (run_id := chat.front) and not self.draining:
+            if chat.runs[run_id] == "waiting":
+                if (idle := self.loaded.get(run_id)) and not idle.task:
+                    await self._unload(idle)
+                return
+            run = await self.load(chat, run_id)
+            if run.task:
+                return
+            if problem := self.unstored_failures.get(run_id) or self._count_stall(run):
+                run.end("failed", error=problem)
+                await self._retire(run)
+                continue
+            if run.status == "queued":
+                run.admit_messages()
+                run.set_status("running")
+            await self.start(run)
+
+    def _count_stall(self, run: LoadedRun) -> Problem | None:
+        if run.status != "running":
+            return None
+        if run.stalls >= MAX_STALLS:
+            return Problem(ReplayError.code, f"The run got no further in {MAX_STALLS} restarts, so it was given up.")
+        run.stalls += 1
+        run.emit(run.agent, RunResumed())
+        return None
+
+    async def start(self, run: LoadedRun) -> None:
+        """Commit what is staged, and then execute."""
+        await run.log.commit()
+        if not run.task and not self.draining:
+            run.task = asyncio.create_task(self._drive(run), name=f"run {run.id}")
+
+    async def _drive(self, run: LoadedRun) -> None:
+        try:
+            output = await run.perform()
+        except (Exception, asyncio.CancelledError) as error:
+            if not run.halting:
+                run.end("failed", error=self._explain(run, error))
+        else:
+            run.end("completed", output)
+        if run.ending:
+            self._chore(self._finish(run))
+
+    def _explain(self, run: LoadedRun, error: BaseException) -> Problem:
+        error = innermost(error)
+        if isinstance(error, NarthexError):
+            logger.warning("Run %s failed: %s", run.id, error)
+            return Problem(error.code, self._redact(str(error)))
+        logger.error("Run %s failed", run.id, exc_info=error)
+        return Problem(NarthexError.code, self._redact(f"{type(error).__name__}: {error}"))
+
+    async def _finish(self, run: LoadedRun, *, cancel: bool = False) -> None:
+        async with self.hold(run.chat.owner, run.chat.id) as chat:
+            if self.loaded.get(run.id) is run and (run.ending or cancel):
+                await self.cancel(chat, run.id)
+                await self.advance(chat)
+
+    async def cancel(self, chat: Chat, run_id: str) -> None:
+        """End a live run. One that has just ended by itself keeps that ending."""
+        run = await self.load(chat, run_id)
+        if not run.ending:
+            await run.halt()
+            run.end("cancelled")
+        await self._retire(run)
+
+    async def _retire(self, run: LoadedRun) -> None:
+        await run.log.seal()
+        self._forget(run)
+        del run.chat.runs[run.id]
+        self.unstored_failures.pop(run.id, None)
+
+    async def _unload(self, run: LoadedRun) -> None:
+        await run.halt()
+        with suppress(NarthexError):  # `on_failure` has heard of it
+            await run.log.seal()
+        self._forget(run)
+
+    def _forget(self, run: LoadedRun) -> None:
+        self.loaded.pop(run.id, None)
+        if run.unload_timer:
+            run.unload_timer.cancel()
+
+    def on_waiting(self, run: LoadedRun) -> None:
+        if run.superseded:
+            self._chore(self._finish(run, cancel=True))
+        if run.unload_timer:
+            run.unload_timer.cancel()
+        loop = asyncio.get_running_loop()
+        run.unload_timer = loop.call_later(self._settings.unload_seconds, lambda: self._chore(self._park(run)))
+
+    async def _park(self, run: LoadedRun) -> None:
+        async with self.hold(run.chat.owner, run.chat.id):
+            in_flight = any(request.in_flight for request in run.requests.open)
+            if self.loaded.get(run.id) is run and run.status == "waiting" and not in_flight:
+                await self._unload(run)
+
+    def on_failure(self, run: LoadedRun, error: NarthexError) -> None:
+        """A commit failed, so memory is ahead of the database. Throw the memory away."""
+        logger.error("Run %s: %s", run.id, error)
+        run.chat.stale = True
+        run.interrupt()
+        if run.task and run.stored_status == "running" and run.id not in self.unstored_failures:
+            problem = self.unstored_failures[run.id] = Problem(StorageError.code, str(error))
+            # The one event that is sent before it is stored: a watcher must not wait for a disk to be emptied.
+            ending = RunFinished("failed", None, problem, run.usage)
+            position = Position(run.attempt, run.log.position.number + 1)
+            run.feed.publish(Logged(position, run.agent, ending, dumps({"step": run.agent, **vars(ending)})))
+        self._chore(self._resume(run.chat.owner, run.chat.id, after=MEND_SECONDS))
+
+    async def resume_all(self) -> None:
+        for row in await self.db.read(runs.TO_RESUME):
+            self._chore(self._resume(row.owner, row.chat_id))
+
+    async def _resume(self, owner: str, chat_id: str, after: float = 0) -> None:
+        await asyncio.sleep(after)
+        async with self.hold(owner, chat_id) as chat:
+            await self.advance(chat)
+
+    def _chore(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._chores.add(task)
+        task.add_done_callback(self._chore_done)
+
+    def _chore_done(self, task: asyncio.Task[None]) -> None:
+        self._chores.discard(task)
+        if not task.cancelled() and (error := task.exception()) and not isinstance(error, StorageError):
+            logger.error("A run could not be moved on", exc_info=error)
+
+    async def drain(self) -> None:
+        """Give working runs a moment to finish, and leave the rest for the next start."""
+        self.draining = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._settings.drain_seconds):
+                while any(run.task and run.status == "running" for run in self.loaded.values()):  # noqa: ASYNC110
+                    await asyncio.sleep(0.05)
+        await asyncio.gather(*(self._stop(run) for run in list(self.loaded.values())))
+        for task in self._chores:
+            task.cancel()
+        for feed in list(self._feeds.values()):
+            feed.close()
+
+    async def _stop(self, run: LoadedRun) -> None:
+        async with run.chat.lock:
+            await self._unload(run)
+            run.chat.stale = True

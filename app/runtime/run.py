@@ -1,0 +1,246 @@
+"""A run while it is in memory: its status, its clock, and how it ends."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from sqlalchemy import Row
+
+from app.catalog.catalog import Catalog
+from app.core.calls import Call
+from app.core.encoding import Json, dumps, new_id, plain
+from app.core.errors import LimitReached, NarthexError
+from app.core.events import (
+    Ending,
+    Event,
+    MessageDropped,
+    Problem,
+    RunFinished,
+    RunWaiting,
+    Status,
+    TextDelta,
+    Usage,
+)
+from app.core.messages import Message, open_calls
+from app.core.questions import Decision, Question
+from app.core.run import Frontend
+from app.db import requests, runs
+from app.db.database import Database
+from app.db.writer import Write
+from app.runtime.chat import Chat
+from app.runtime.effects import ChatEffects
+from app.runtime.feed import Feed
+from app.runtime.journal import Journal
+from app.runtime.log import Log
+from app.runtime.requests import Request, Requests
+from app.runtime.scope import RootScope
+
+HALT_SECONDS = 2
+
+
+class Host(Protocol):
+    """What a run needs from whatever executes it."""
+
+    db: Database
+    draining: bool
+    expiry_changed: asyncio.Event
+
+    def feed(self, run_id: str) -> Feed: ...
+    def on_waiting(self, run: "LoadedRun") -> None: ...
+    def on_failure(self, run: "LoadedRun", error: NarthexError) -> None: ...
+
+
+@dataclass(eq=False)
+class LoadedRun:
+    host: Host
+    chat: Chat
+    catalog: Catalog
+    agent: str
+    frontend: Frontend
+    id: str = field(default_factory=new_id)
+    usage: Usage = field(default_factory=Usage)
+    attempt: int = 1
+    stalls: int = 0
+    stored_status: Status | None = None
+
+    def __post_init__(self) -> None:
+        host, identity = self.host, {"run_id": self.id, "owner": self.chat.owner}
+        self.limits = self.catalog.limits
+        self.feed = host.feed(self.id)
+        self.log = Log(host.db, self.feed, identity, self.attempt, self._save, lambda e: host.on_failure(self, e))
+        self.journal = Journal(self.log, identity)
+        self.requests = Requests(self.log)
+        self.effects = ChatEffects(host.db, self.chat, self.log, self.id, lambda: host.draining)
+        self.root = RootScope(self, self.agent)
+        self.task: asyncio.Task[None] | None = None
+        self.unload_timer: asyncio.TimerHandle | None = None
+        self.ending: RunFinished | None = None
+        self.superseded = False
+        """A message has come instead of a decision, so the run yields its turn as soon as it only waits."""
+        self._saving_status = self.stored_status
+        self.halting = False
+        self._activity = 1
+        self._deadline: asyncio.Timeout | None = None
+        self._since: float | None = None
+        self._unfinished: list[TextDelta] = []
+
+    @classmethod
+    async def restore(cls, host: Host, chat: Chat, catalog: Catalog, row: Row[Any]) -> "LoadedRun":
+        entries, asked = await host.db.read(runs.JOURNAL, run=row.id), await host.db.read(requests.OF_RUN, run=row.id)
+        frontend, usage = Frontend(**row.frontend), Usage(**row.usage)
+        run = cls(host, chat, catalog, row.agent, frontend, row.id, usage, row.attempt + 1, row.stalls, row.status)
+        for entry in entries:
+            run.journal.restore(entry.path, entry.input, entry.value)
+        run.requests.by_path = {request.path: Request.from_row(request) for request in asked}
+        run.requests.withdraw([request for request in run.requests.open if request.in_flight])
+        return run
+
+    @property
+    def status(self) -> Status:
+        return self.ending.status if self.ending else self.chat.runs[self.id]
+
+    def set_status(self, status: Status) -> None:
+        self._tick()
+        self.chat.runs[self.id] = status
+        self.log.stage()
+        if self._deadline and not self._deadline.expired():
+            now = asyncio.get_running_loop().time()
+            self._since = now if status == "running" else None
+            self._deadline.reschedule(self._since and now + self.limits.seconds - self.usage.seconds)
+
+    def _tick(self) -> None:
+        if self._since:
+            before, self._since = self._since, asyncio.get_running_loop().time()
+            self.usage.seconds = round(self.usage.seconds + self._since - before, 3)
+
+    def _save(self) -> list[Write]:
+        self._tick()
+        # Commits are serial, so the one before this has succeeded.
+        first, self.stored_status, self._saving_status = not self._saving_status, self._saving_status, self.status
+        values: Json = {
+            "status": self.status,
+            "attempt": self.attempt,
+            "stalls": self.stalls,
+            "usage": replace(self.usage),
+        }
+        if self.ending:
+            values |= {"output": self.ending.output, "error": self.ending.error, "specs": None, "frontend": None}
+        # The head may point at messages that only the front run is about to store.
+        chat = self.chat.save() if self.chat.front == self.id else []
+        if not first:
+            return [*chat, Write(runs.CHANGE, {"run": self.id, **values})]
+        names = {"id": self.id, "chat_id": self.chat.id, "agent": self.agent, "created_at": time.time()}
+        pinned = {"specs": self.catalog.source, "frontend": self.frontend}
+        return [*chat, Write(runs.ADD, self.chat.identity | names | pinned | values)]
+
+    def save_frontend(self) -> None:
+        self.log.stage(Write(runs.CHANGE, {"run": self.id, "frontend": replace(self.frontend)}))
+
+    def emit(self, step: str, event: Event) -> None:
+        if step == self.agent and isinstance(event, TextDelta):
+            self._unfinished.append(event)
+        elif step == self.agent and isinstance(event, MessageDropped):
+            self._unfinished.clear()
+        self.log.emit(step, event)
+
+    def append(self, message: Message) -> None:
+        self.log.check_open()
+        self.log.stage(self.chat.add(message, self.id))
+        self._unfinished.clear()
+        self.stalls = 0
+
+    def admit_messages(self) -> None:
+        """Place this run's pending messages, and those of runs that ended before their turn."""
+        due = [m for m in self.chat.pending if m.run_id == self.id or m.run_id not in self.chat.runs]
+        self.log.stage(*self.chat.admit(due))
+
+    def open_request(self, path: str, question: Question, in_flight: bool) -> Request:
+        patience = self.limits.approval_seconds
+        request = Request(
+            owner=self.chat.owner,
+            run_id=self.id,
+            chat_id=self.chat.id,
+            path=path,
+            question=replace(question, arguments=plain(question.arguments)),
+            in_flight=in_flight,
+            expires_at=patience and time.time() + patience,
+        )
+        self.requests.add(request)
+        if patience:
+            self.log.commit_soon().add_done_callback(lambda _: self.host.expiry_changed.set())
+        return request
+
+    @contextmanager
+    def waiting_on(self, request: Request) -> Iterator[asyncio.Future[Decision]]:
+        try:
+            yield self.requests.waker(request)
+        finally:
+            self.requests.forget(request)
+            if not request.decision and not self.halting:  # the branch gave up, so an answer would reach nobody
+                self.requests.withdraw([request])
+
+    def change_activity(self, change: int) -> None:
+        self._activity += change
+        if self.halting:
+            return
+        if self._activity and self.status == "waiting":
+            self.set_status("running")
+        elif not self._activity and self.status == "running" and (blocking := self.requests.blocking):
+            self.set_status("waiting")
+            self.emit(self.agent, RunWaiting(blocking))
+            self.host.on_waiting(self)
+
+    async def perform(self) -> Any:
+        """Run the first step, from the start or from where the journal ends."""
+        prompt = next(message.text for message in reversed(self.chat.branch) if message.role == "user")
+        try:
+            async with asyncio.timeout(None) as self._deadline:
+                self.set_status("running")
+                return plain(await self.catalog.step(self.agent)(self.root, prompt))
+        except TimeoutError:
+            if self._deadline and self._deadline.expired():
+                raise LimitReached(f"The run took over {self.limits.seconds:g} s. Raise limits.seconds.") from None
+            raise
+        finally:
+            self._tick()
+            self._deadline = self._since = None
+
+    def interrupt(self) -> None:
+        self.halting = True
+        if self.task:
+            self.task.cancel()
+
+    async def halt(self) -> None:
+        """Stop executing, and leave the stored status as it is."""
+        self.interrupt()
+        if self.task and self.task is not asyncio.current_task():
+            await asyncio.wait([self.task], timeout=HALT_SECONDS)
+
+    def end(self, status: Ending, output: Any = None, error: Problem | None = None) -> None:
+        """Stage all that leaves the chat valid, and then `run_finished`."""
+        if self.ending or self.log.sealed:
+            return
+        self.halting = True
+        self.requests.withdraw(self.requests.open)
+        if self.chat.front == self.id:
+            self._tidy_chat(status, output)
+        self.ending = RunFinished(status, output, error, self.usage)
+        self.emit(self.agent, self.ending)
+        self.log.sealed = True
+
+    def _tidy_chat(self, status: Ending, output: Any) -> None:
+        for id, part in open_calls(self.chat.branch).items():
+            self.append(Call(self.root, id, part).close("cancelled", "The run ended before this call had a result."))
+        if self._unfinished and status == "failed":
+            self.emit(self.agent, MessageDropped(self._unfinished[0].message_id))
+        elif self._unfinished:
+            text = "".join(delta.text for delta in self._unfinished)
+            self.append(Message.assistant(text, self._unfinished[0].message_id))
+        elif status == "completed" and self.chat.branch[-1].role != "assistant":
+            answer = Message.assistant(output if isinstance(output, str) else dumps(output))
+            self.emit(self.agent, TextDelta(answer.id, answer.text))
+            self.append(answer)
+        self.admit_messages()

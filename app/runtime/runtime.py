@@ -1,0 +1,119 @@
+"""The one container. Protocols start, watch, decide and cancel runs through it."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Row
+
+from app.catalog.library import Library
+from app.core.errors import Conflict, NotFound
+from app.core.events import ENDINGS, Logged, Problem, Status, Usage
+from app.core.settings import Settings
+from app.db import chats, runs
+from app.db.database import Database, open_database
+from app.db.writer import Write
+from app.runtime.admission import Admission, RunRequest, Ticket
+from app.runtime.approvals import ApprovalManager
+from app.runtime.chat import Chat
+from app.runtime.executor import Executor
+
+
+@dataclass
+class RunView:
+    id: str
+    chat_id: str
+    agent: str
+    status: Status
+    output: Any
+    error: Problem | None
+    usage: Usage
+    created_at: float
+
+
+class Runtime:
+    def __init__(self, settings: Settings, db: Database, library: Library) -> None:
+        self.settings, self.db, self.library = settings, db, library
+        self._executor = Executor(settings, db, library)
+        self.approvals = ApprovalManager(db, self._executor)
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, settings: Settings, library: Library) -> AsyncIterator["Runtime"]:
+        async with AsyncExitStack() as stack:
+            db = await stack.enter_async_context(open_database(settings.database_path))
+            runtime = cls(settings, db, await stack.enter_async_context(library.open()))
+            stack.push_async_callback(runtime.drain)
+            stack.callback(asyncio.create_task(runtime.approvals.expire_forever()).cancel)
+            await runtime._executor.resume_all()
+            yield runtime
+
+    async def drain(self) -> None:
+        await self._executor.drain()
+
+    async def submit(self, request: RunRequest) -> Ticket:
+        """Store the message. Once this returns, its run will end, whatever happens to the caller."""
+        catalog = self.library.catalog
+        await catalog.check(request.agent, request.frontend)
+        return await asyncio.shield(Admission(self.settings, self._executor, catalog, request).admit())
+
+    async def watch(self, owner: str, ticket: Ticket) -> AsyncGenerator[list[Logged]]:
+        """The run's events, in batches, until it ends or the gateway stops."""
+        feed, loaded = self._executor.feed(ticket.run_id), self._executor.loaded.get(ticket.run_id)
+        if not (loaded and loaded.chat.owner == owner) and (await self._row(owner, ticket.run_id)).status in ENDINGS:
+            feed.close()
+        async with aclosing(feed.watch(ticket.after)) as batches:
+            async for batch in batches:
+                yield batch
+
+    async def cancel(self, owner: str, run_id: str) -> RunView:
+        async with self._executor.hold(owner, (await self._row(owner, run_id)).chat_id) as chat:
+            if run_id in chat.runs:
+                await self._executor.cancel(chat, run_id)
+                await self._executor.advance(chat)
+        run = await self.run(owner, run_id)
+        if run.status != "cancelled":
+            raise Conflict(f"The run had already {run.status}.")
+        return run
+
+    async def run(self, owner: str, run_id: str) -> RunView:
+        return self._view(await self._row(owner, run_id))
+
+    async def runs(self, owner: str, chat_id: str | None, before: str, limit: int) -> list[RunView]:
+        statement = runs.RECENT_IN_CHAT if chat_id else runs.RECENT
+        rows = await self.db.read(statement, owner=owner, chat_id=chat_id, before=before, limit=limit)
+        return [self._view(row) for row in rows]
+
+    async def _row(self, owner: str, run_id: str) -> Row[Any]:
+        if not (row := await self.db.first(runs.FIND, id=run_id, owner=owner)):
+            raise NotFound(f"No run '{run_id}'. GET /runs lists them.")
+        return row
+
+    def _view(self, row: Row[Any]) -> RunView:
+        unstored = self._executor.unstored_failures.get(row.id)
+        status: Status = "failed" if unstored else row.status
+        error = unstored or (row.error and Problem(**row.error))
+        return RunView(row.id, row.chat_id, row.agent, status, row.output, error, Usage(**row.usage), row.created_at)
+
+    async def chats(self, owner: str, before: tuple[float, str], limit: int) -> Sequence[Row[Any]]:
+        return await self.db.read(chats.RECENT, owner=owner, time=before[0], key=before[1], limit=limit)
+
+    @asynccontextmanager
+    async def chat(self, owner: str, chat_id: str) -> AsyncIterator[Chat]:
+        async with self._executor.hold(owner, chat_id) as chat:
+            if not chat.stored:
+                raise NotFound(f"No chat '{chat_id}'. GET /chats lists them.")
+            yield chat
+
+    async def rename(self, chat: Chat, title: str) -> None:
+        await self.db.write(Write(chats.CHANGE, {"chat": chat.key, "title": title}))
+        chat.title = title
+
+    async def delete(self, chat: Chat) -> None:
+        """Cancel the chat's runs, then remove it with its runs, requests, grants and stored results."""
+        for run_id in list(chat.runs):
+            await self._executor.cancel(chat, run_id)
+        await self.db.write(Write(chats.DELETE, {"chat": chat.key}))
+        chat.clear()

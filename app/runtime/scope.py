@@ -1,0 +1,132 @@
+"""The `Run` that a step is given: a loaded run, seen from one path."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import count, takewhile
+from typing import TYPE_CHECKING, Any
+
+from app.core.encoding import plain
+from app.core.errors import ReplayError
+from app.core.events import Event, StateChanged, StepFinished, StepStarted
+from app.core.messages import Message
+from app.core.questions import Decision, Question
+from app.core.run import Step
+
+if TYPE_CHECKING:
+    from app.runtime.run import LoadedRun
+
+# Long enough for branches that were started together to have shown up, so that the run isn't taken for idle.
+SIBLING_SECONDS = 0.005
+
+
+class Scope:
+    def __init__(self, run: "LoadedRun", path: str) -> None:
+        self._run, self.path = run, path
+        self.id, self.owner, self.chat_id = run.id, run.chat.owner, run.chat.id
+        self.limits, self.usage, self.frontend, self.effects = run.limits, run.usage, run.frontend, run.effects
+        self._children = 0
+
+    async def call(self, name: str, step: Step, input: Any) -> Any:
+        with self.branch(name) as child:
+            if finished := child.recall("finished", ["output of", input]):
+                return finished["output"]
+            if not child.recall("started", ["start of", input]):
+                child.record("started", True, ["start of", input])
+                child.emit(StepStarted())
+            try:
+                output = plain(await step(child, input))
+            except Exception:
+                child.emit(StepFinished("failed"))
+                raise
+            child.record("finished", {"output": output}, ["output of", input])
+            child.emit(StepFinished("completed"))
+            return output
+
+    async def ask(self, name: str, question: Question, *, in_flight: bool = False) -> Decision:
+        path = f"{self.path}#{name}"
+        request = self._run.requests.by_path.get(path)
+        if request and (request.question.tool, request.question.arguments) != (
+            question.tool,
+            plain(question.arguments),
+        ):
+            raise ReplayError(f"'{path}' was already asked about something else. Give each question its own name.")
+        if not (request and request.decision):
+            await asyncio.sleep(SIBLING_SECONDS)
+        request = request or self._run.open_request(path, question, in_flight)
+        if request.decision:
+            return request.decision
+        with self._run.waiting_on(request) as decided, self._child(working=False):
+            return await decided
+
+    def asked(self, name: str) -> Question | None:
+        request = self._run.requests.by_path.get(f"{self.path}#{name}")
+        return request.question if request else None
+
+    @contextmanager
+    def branch(self, name: str) -> Iterator["Scope"]:
+        with self._child(working=True):
+            yield Scope(self._run, f"{self.path}/{name}")
+
+    @contextmanager
+    def _child(self, *, working: bool) -> Iterator[None]:
+        """Count the leaves that can advance. A scope with children only waits for them."""
+        self._children += 1
+        self._run.change_activity(working - (self._children == 1))
+        try:
+            yield
+        finally:
+            self._children -= 1
+            self._run.change_activity((self._children == 0) - working)
+
+    def emit(self, event: Event) -> None:
+        self._run.emit(self.path, event)
+
+    def share(self, state: Any) -> None:
+        self.frontend.state = plain(state)
+        self._run.save_frontend()
+        self.emit(StateChanged(self.frontend.state))
+
+    def recall(self, name: str, input: Any = None) -> Any:
+        return self._run.journal.recall(f"{self.path}#{name}", input)
+
+    def record(self, name: str, value: Any, input: Any = None) -> None:
+        self._run.journal.record(f"{self.path}#{name}", value, input)
+        self._run.stalls = 0
+
+    def count(self, input: Any) -> int:
+        return self._run.journal.count(input)
+
+    async def commit(self) -> None:
+        await self._run.log.commit()
+
+    @cached_property
+    def transcript(self) -> list[Message]:
+        entries = takewhile(bool, (self.recall(f"message.{position}") for position in count()))
+        return [Message.from_journal(entry) for entry in entries]
+
+    def append(self, message: Message) -> None:
+        self.record(f"message.{len(self.transcript)}", message.to_journal())
+        self.transcript.append(message)
+
+    def take_steering(self) -> bool:
+        return False
+
+
+class RootScope(Scope):
+    """The run's first step, whose transcript is the chat."""
+
+    @property
+    def transcript(self) -> list[Message]:
+        return self._run.chat.branch
+
+    def append(self, message: Message) -> None:
+        self._run.append(message)
+
+    def take_steering(self) -> bool:
+        chat = self._run.chat
+        if arrived := [message for message in chat.pending if message.run_id == self.id]:
+            self._run.log.check_open()
+            self._run.log.stage(*chat.admit(arrived))
+        return bool(arrived)
