@@ -1,0 +1,115 @@
+"""/chats"""
+
+import math
+from typing import Annotated, Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field, StringConstraints
+from pydantic_ai import ModelResponse
+
+from app.api.common import Caller, Cursor, Limit, Page, example, page, page_example
+from app.core.encoding import Json, plain
+from app.core.errors import Invalid
+from app.core.messages import Message, ToolStatus
+
+router = APIRouter(tags=["chats"])
+
+
+class Summary(BaseModel, from_attributes=True):
+    id: str
+    title: str
+    created_at: float
+    updated_at: float
+
+
+class CallView(BaseModel):
+    id: str
+    tool: str
+    arguments: Json
+
+
+class FileView(BaseModel):
+    name: str
+    media_type: str
+    size: int
+
+
+class MessageView(BaseModel):
+    id: str
+    role: str
+    content: str
+    run_id: str
+    files: list[FileView] | None = None
+    thinking: str | None = None
+    tool_calls: list[CallView] | None = None
+    tool_call_id: str | None = None
+    status: ToolStatus | None = None
+
+
+class ChatView(Summary):
+    messages: list[MessageView]
+
+
+class Rename(BaseModel, extra="forbid"):
+    title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)] = Field(
+        examples=["Lisbon"]
+    )
+
+
+SUMMARY = {"id": "trip", "title": "What is 2 + 3?", "created_at": 1798900000.0, "updated_at": 1798900002.0}
+MESSAGE = {"id": "m1", "role": "user", "content": "What is 2 + 3?", "run_id": "665f1c0a3b2e1d4c9a7f03b58e6d2a41"}
+
+
+def _view(message: Message) -> MessageView:
+    calls = [
+        CallView(id=id, tool=part.tool_name, arguments=plain(part.args_as_dict())) for id, part in message.calls.items()
+    ]
+    files = [FileView(name=file.identifier, media_type=file.media_type, size=len(file.data)) for file in message.files]
+    result: Any = message.notes if message.role == "tool" else {}
+    return MessageView(
+        id=message.id,
+        role=message.role,
+        content=message.text,
+        run_id=message.run_id,
+        files=files or None,
+        thinking=message.body.thinking if isinstance(message.body, ModelResponse) else None,
+        tool_calls=calls or None,
+        tool_call_id=result.get("call_id"),
+        status=result.get("status"),
+    )
+
+
+@router.get("/chats", responses=page_example(SUMMARY))
+async def list_chats(caller: Caller, cursor: Cursor = None, limit: Limit = 50) -> Page[Summary]:
+    """Most recently active first."""
+    time, _, key = (cursor or "").partition("_")
+    try:
+        before = float(time) if cursor else math.inf, key
+    except ValueError:
+        raise Invalid("cursor: give the `next` of the page before.") from None
+    rows = await caller.runtime.chats(caller.owner, before, limit + 1)
+    return page(rows, limit, Summary.model_validate, lambda row: f"{row.updated_at!r}_{row.key}")
+
+
+@router.get(
+    "/chats/{chat_id:path}", response_model_exclude_none=True, responses=example(SUMMARY | {"messages": [MESSAGE]})
+)
+async def get_chat(caller: Caller, chat_id: str) -> ChatView:
+    """The current branch, then any messages that are waiting for their turn."""
+    async with caller.runtime.chat(caller.owner, chat_id) as chat:
+        return ChatView(**dict(Summary.model_validate(chat)), messages=[_view(message) for message in chat.shown])
+
+
+@router.patch("/chats/{chat_id:path}", responses=example(SUMMARY | {"title": "Lisbon"}))
+async def rename_chat(caller: Caller, chat_id: str, body: Rename) -> Summary:
+    async with caller.runtime.chat(caller.owner, chat_id) as chat:
+        await caller.runtime.rename(chat, body.title)
+        return Summary.model_validate(chat)
+
+
+@router.delete("/chats/{chat_id:path}", responses=example({"deleted": "trip"}))
+async def delete_chat(caller: Caller, chat_id: str) -> dict[str, str]:
+    """Cancel the chat's runs, and remove it with all that belongs to it."""
+    async with caller.runtime.chat(caller.owner, chat_id) as chat:
+        await caller.runtime.delete(chat)
+    return {"deleted": chat_id}

@@ -1,0 +1,35 @@
+"""/health"""
+
+from collections import Counter
+from typing import Literal
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel
+
+from app.api.common import example
+from app.runtime.runtime import Runtime
+
+router = APIRouter(tags=["health"])
+
+
+class Health(BaseModel):
+    status: Literal["ok", "degraded"]
+    model: bool
+    storage: bool
+    mcp: dict[str, int]
+    tool_search: Literal["lexical", "hybrid"] = "lexical"
+
+
+HEALTHY = Health(status="ok", model=True, storage=True, mcp={"ready": 1, "connecting": 0, "down": 0})
+
+
+@router.get("/health", responses=example(HEALTHY.model_dump()), openapi_extra={"security": []})
+async def health(request: Request) -> Health:
+    """Always 200 while the gateway serves. `degraded` means no model, a failing disk or a server that is down."""
+    runtime: Runtime = request.app.state.runtime
+    states = Counter(server.state for server in runtime.library.pool.servers.values())
+    mcp = {"ready": states["ready"], "connecting": states["connecting"], "down": states["down"] + states["invalid"]}
+    model, storage = runtime.library.models.usable, not runtime.db.writer.failing
+    return Health(
+        status="ok" if model and storage and not mcp["down"] else "degraded", model=model, storage=storage, mcp=mcp
+    )

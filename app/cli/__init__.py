@@ -1,0 +1,33 @@
+"""The `narthex` command. Each subcommand imports only what it needs."""
+
+import argparse
+import gc
+import sys
+from importlib import import_module
+
+from app.core.errors import ConfigError
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="narthex", description="A self-hosted agent gateway.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    serve = commands.add_parser("serve", help="serve the agents of the current folder")
+    serve.add_argument("--host", default="127.0.0.1")
+    serve.add_argument("--port", type=int, default=8000)
+    serve.add_argument(
+        "--demo", action="store_true", help="use a rule-based model and the example server; needs no key"
+    )
+    commands.add_parser("doctor", help="check the config, the model and each MCP server")
+    commands.add_parser("example-server", help="run the bundled example MCP server on stdio")
+    options = vars(parser.parse_args())
+
+    gc.disable()  # imports make no garbage, and collecting during them is a good part of the start
+    command = import_module(f"app.cli.{options.pop('command').replace('-', '_')}")
+    gc.freeze()
+    gc.enable()
+    try:
+        sys.exit(command.run(**options))
+    except ConfigError as error:
+        sys.exit(f"narthex: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

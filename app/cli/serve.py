@@ -1,0 +1,68 @@
+"""narthex serve"""
+
+import logging
+import socket
+import sys
+from contextlib import AsyncExitStack
+
+import uvicorn
+from fastapi import FastAPI
+
+from app.api.token import Token, admin_token
+from app.catalog.library import Library
+from app.cli.environment import prepare
+from app.core.errors import ConfigError
+from app.demo.model import EXAMPLE_SERVER, demo_model
+from app.main import create_app
+
+
+class Server(uvicorn.Server):
+    """Runs the lifespan itself: a bad config is then one plain line, and runs drain before their streams are closed."""
+
+    def __init__(self, app: FastAPI, host: str, port: int, greeting: str) -> None:
+        options = {"lifespan": "off", "log_config": None, "access_log": False, "timeout_graceful_shutdown": 1}
+        super().__init__(uvicorn.Config(app, host, port, **options))  # type: ignore[arg-type]
+        self._app, self._greeting, self._lifespan = app, greeting, AsyncExitStack()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._lifespan.enter_async_context(self._app.router.lifespan_context(self._app))
+        await super().startup(sockets)
+        print(self._greeting, flush=True)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        async with self._lifespan:
+            await self._app.state.runtime.drain()
+            await super().shutdown(sockets)
+
+
+def run(host: str, port: int, demo: bool) -> int:
+    settings, redact = prepare(logging.INFO)
+    # Before any run is resumed, so that a taken port costs nothing.
+    listener = _bind(host, port)
+    library = (
+        Library(settings, redact, demo_model(), {"example": EXAMPLE_SERVER}) if demo else Library(settings, redact)
+    )
+    shown_host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+    url = str(settings.public_url or f"http://{shown_host}:{listener.getsockname()[1]}").rstrip("/")
+    greeting = _greeting(url, admin_token(settings))
+    Server(create_app(settings, library), host, port, greeting).run([listener])
+    return 0
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except (OSError, OverflowError) as error:
+        raise ConfigError(f"Can't listen on {host}:{port}: {error}. Choose another --host or --port.") from None
+    return listener
+
+
+def _greeting(url: str, token: Token) -> str:
+    lines = [f"Narthex is serving at {url}"]
+    # A token that is printed at every start would end up in every log.
+    if token.fresh or (token.file and sys.stdout.isatty()):
+        lines.append(f"Sign in to the API's page: {url}/docs#token={token.value}")
+    lines.append(f"The token is in {token.file or 'NARTHEX_TOKEN'}.")
+    return "\n".join(lines)

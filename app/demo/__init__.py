@@ -1,0 +1,1 @@
+"""Enough to try a tool call and an approval with no key."""

@@ -1,0 +1,1 @@
+"""Each protocol translates requests in and events out, and holds no state."""
