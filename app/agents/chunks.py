@@ -1,22 +1,13 @@
-"""Reads a Chat Completions stream: merges its chunks, evens out servers' quirks, and notices when it is cut off."""
+"""Parses a Chat Completions stream, merging the chunks that arrive together and evening out servers' quirks."""
 
-import asyncio
 import json
-from collections.abc import AsyncIterator, Iterator
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from typing import Any
 
-import httpx2
-from openai import APIError, AsyncStream
-from openai.types.chat import ChatCompletionChunk
-from pydantic import ValidationError
+from pydantic_core import from_json
 
 from app.core.encoding import Json
 
-T = TypeVar("T")
-
-# Every chunk costs pydantic-ai far more than it costs to parse, so those that come within this time go in as one.
-HOLD_SECONDS = 0.045
 TEXTS = ("content", "reasoning", "reasoning_content")
 CALL_KEYS = {"index", "type", "function"}
 
@@ -48,7 +39,7 @@ class Chunks:
             self.finished = self.finished or bool(choice.get("finish_reason"))
             for call in (choice.get("delta") or {}).get("tool_calls") or ():
                 self._number(call)
-            piece = _piece(choice)
+            piece = piece_of(choice)
             if piece and growing and piece[0] == growing[0]:
                 growing[1][growing[2]] += piece[1][piece[2]]
             else:
@@ -57,7 +48,10 @@ class Chunks:
         return merged
 
     def close(self) -> list[Json]:
-        last = self.feed(b"\n\n")
+        try:
+            last = self.feed(b"\n\n")
+        except ValueError:  # half a frame
+            last = []
         return [*last, self._last | {"choices": [], "usage": self._usage}] if self._usage and self._last else last
 
     def _parse(self, data: bytes) -> Iterator[Json]:
@@ -70,7 +64,7 @@ class Chunks:
             if payload == b"[DONE]":
                 self.finished = self.done = True
             elif payload:
-                yield json.loads(payload.decode())
+                yield _load(payload)
 
     def _number(self, call: Json) -> None:
         """Give the delta the index of its call. Servers leave the index out, or use one for every call."""
@@ -88,7 +82,7 @@ class Chunks:
         self._calls.append({"index": index, "id": id or None, "name": function.get("name")})
 
 
-def _piece(choice: Json) -> tuple[object, Json, str] | None:
+def piece_of(choice: Json) -> tuple[object, Json, str] | None:
     """If the choice only adds to one text: which text, and the object and key that hold the addition."""
     delta = choice.get("delta") or {}
     filled = [key for key, value in delta.items() if value and key != "role"]
@@ -104,53 +98,8 @@ def _piece(choice: Json) -> tuple[object, Json, str] | None:
     return None
 
 
-class ChunkStream(AsyncStream[T]):
-    async def __stream__(self) -> AsyncIterator[Any]:
-        chunks, arrived, news = Chunks(), bytearray(), asyncio.Event()
-
-        async def read() -> None:
-            async for data in self.response.aiter_bytes():
-                arrived.extend(data)
-                news.set()
-
-        reader = asyncio.create_task(read())
-        reader.add_done_callback(lambda _: news.set())
-        loop = asyncio.get_running_loop()
-        try:
-            while not (ended := reader.done()) or arrived:
-                if not ended:
-                    await news.wait()
-                news.clear()
-                batch, next_read = chunks.feed(bytes(arrived)), loop.time() + HOLD_SECONDS
-                arrived.clear()
-                for chunk in batch:
-                    yield _typed(chunk)
-                self._raise_reported(chunks)
-                if chunks.done:
-                    if not reader.done():  # reading to the end lets the connection be used again
-                        await asyncio.wait([reader], timeout=HOLD_SECONDS)
-                    break
-                if any(chunk.get("choices") and _piece(chunk["choices"][0]) for chunk in batch):
-                    await asyncio.wait([reader], timeout=next_read - loop.time())
-            with suppress(ValueError):  # half a frame
-                for chunk in chunks.close():
-                    yield _typed(chunk)
-            self._raise_reported(chunks)
-            if not chunks.finished:
-                raise reader.exception() or httpx2.RemoteProtocolError("The response was cut off.")
-        finally:
-            reader.cancel()
-            await asyncio.gather(reader, return_exceptions=True)
-            await self.response.aclose()
-
-    def _raise_reported(self, chunks: Chunks) -> None:
-        if error := chunks.error:
-            message = error.get("message") if isinstance(error, dict) else error
-            raise APIError(str(message or "An error occurred during streaming"), self.response.request, body=error)
-
-
-def _typed(chunk: Json) -> ChatCompletionChunk:
+def _load(payload: bytes) -> Any:
     try:
-        return ChatCompletionChunk.model_validate(chunk)
-    except ValidationError:  # the SDK's own, slower way takes whatever a server sends
-        return ChatCompletionChunk.construct(**chunk)
+        return from_json(payload)
+    except ValueError:  # half a surrogate pair, whose other half may be in the next chunk
+        return json.loads(payload)

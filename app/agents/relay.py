@@ -1,5 +1,8 @@
 """Turns one model response's stream into the run's deltas."""
 
+from contextvars import ContextVar
+
+from pydantic_ai import ModelMessage, ModelResponse, ModelSettings
 from pydantic_ai.messages import (
     AgentStreamEvent,
     ModelResponseRejectedEvent,
@@ -12,11 +15,16 @@ from pydantic_ai.messages import (
     ToolCallPart,
     ToolCallPartDelta,
 )
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models.wrapper import WrapperModel
 
 from app.core.encoding import dumps, new_id
 from app.core.events import Delta, MessageDropped, TextDelta, ThinkingDelta, ToolCallDelta
 from app.core.messages import call_id
 from app.core.run import Run
+
+listening: ContextVar["Relay"] = ContextVar("listening")
+"""The relay that is reading the model's stream in this task, with nothing in between that could change it."""
 
 
 class Relay:
@@ -27,41 +35,70 @@ class Relay:
     def reset(self) -> None:
         """What follows is a new message."""
         self.message_id = new_id()
+        self.latest: Delta | None = None
         self._calls: dict[int, tuple[str, str]] = {}
         self._begun = False
+        self._ahead = 0
 
     def drop(self) -> None:
         if self._begun:
             self._run.emit(MessageDropped(self.message_id))
         self.reset()
 
+    def run_ahead(self, text: str) -> None:
+        """Send more of the latest text now, and pass over it when pydantic-ai gets to it."""
+        assert isinstance(self.latest, TextDelta | ThinkingDelta)
+        self._ahead += len(text)
+        self._run.emit(type(self.latest)(self.message_id, text))
+
     def __call__(self, event: AgentStreamEvent) -> None:
         match event:
-            case (
-                PartDeltaEvent(delta=TextPartDelta(content_delta=text)) | PartStartEvent(part=TextPart(content=text))
-            ) if text:
-                self._emit(TextDelta(self.message_id, text))
-            case (
-                PartDeltaEvent(delta=ThinkingPartDelta(content_delta=str(text)))
-                | PartStartEvent(part=ThinkingPart(content=text))
-            ) if text:
-                self._emit(ThinkingDelta(self.message_id, text))
-            case PartStartEvent(index=index, part=ToolCallPart(tool_name=tool, args=arguments)) if (
-                index not in self._calls
-            ):
-                self._calls[index] = call_id(self.message_id, len(self._calls)), tool
-                self._arguments(index, arguments)
-            case PartDeltaEvent(index=index, delta=ToolCallPartDelta(args_delta=arguments)) if (
-                arguments and index in self._calls
-            ):
-                self._arguments(index, arguments)
+            case PartDeltaEvent(delta=TextPartDelta(content_delta=text)) | PartStartEvent(part=TextPart(content=text)):
+                self._prose(TextDelta, text)
+            case PartDeltaEvent(delta=ThinkingPartDelta(content_delta=str(text))):
+                self._prose(ThinkingDelta, text)
+            case PartStartEvent(part=ThinkingPart(content=text)):
+                self._prose(ThinkingDelta, text)
+            case PartStartEvent(index=index, part=ToolCallPart() as part) if index not in self._calls:
+                self._calls[index] = call_id(self.message_id, len(self._calls)), part.tool_name
+                self._arguments(index, part.args)
+            case PartDeltaEvent(index=index, delta=ToolCallPartDelta(args_delta=more)) if more and index in self._calls:
+                self._arguments(index, more)
             case ModelResponseRejectedEvent():
                 self.drop()
+
+    def _prose(self, kind: type[TextDelta | ThinkingDelta], text: str) -> None:
+        unsent, self._ahead = text[self._ahead :], max(self._ahead - len(text), 0)
+        if unsent:
+            self._emit(kind(self.message_id, unsent))
 
     def _arguments(self, index: int, arguments: object) -> None:
         text = arguments if isinstance(arguments, str) else dumps(arguments) if arguments else ""
         self._emit(ToolCallDelta(self.message_id, text, *self._calls[index]))
 
     def _emit(self, delta: Delta) -> None:
-        self._begun = True
+        self.latest, self._begun = delta, True
         self._run.emit(delta)
+
+
+class Relayed(WrapperModel):
+    """Streams to the relay, and gives the agent only the whole response, which spares it its work on each event."""
+
+    def __init__(self, wrapped: Model, relay: Relay) -> None:
+        super().__init__(wrapped)
+        self._relay = relay
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        token = listening.set(self._relay)
+        try:
+            async with self.wrapped.request_stream(messages, model_settings, model_request_parameters) as stream:
+                async for event in stream:
+                    self._relay(event)
+        finally:
+            listening.reset(token)
+        return stream.get()

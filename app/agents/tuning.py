@@ -8,13 +8,14 @@ from functools import partial
 from typing import Any
 
 import httpx2
-from openai import AsyncOpenAI, DefaultAioHttpClient, NotGiven, Omit
+from openai import AsyncAzureOpenAI, AsyncOpenAI, DefaultAioHttpClient, NotGiven, Omit
 from openai._base_client import make_request_options
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 
-from app.agents.chunks import ChunkStream
+from app.agents.chunk_stream import ChunkStream
+from app.core.encoding import dumps
 
 Customize = Callable[[ModelRequestParameters], ModelRequestParameters]
 REQUEST_OPTIONS = ("extra_headers", "extra_query", "extra_body", "timeout")
@@ -42,9 +43,13 @@ async def _create(client: AsyncOpenAI, stock: Any, **fields: Any) -> Any:
     if not fields.get("stream"):
         return await stock(**fields)
     options = {name: fields.pop(name) for name in REQUEST_OPTIONS if name in fields}
+    body = fields | (options.pop("extra_body", None) or {})
+    body = {name: value for name, value in body.items() if not isinstance(value, (Omit, NotGiven))}
+    # Azure's client reads the deployment from the body, so it can't be given bytes.
+    payload: Any = {"body": body} if isinstance(client, AsyncAzureOpenAI) else {"content": dumps(body).encode()}
     return await client.post(
         "/chat/completions",
-        body={name: value for name, value in fields.items() if not isinstance(value, Omit | NotGiven)},
+        **payload,
         options=make_request_options(**options, security={"bearer_auth": True}),
         cast_to=ChatCompletion,
         stream=True,

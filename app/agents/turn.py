@@ -25,7 +25,7 @@ from app.agents.budget import charge, reserve_call
 from app.agents.builtins import frontend_instructions
 from app.agents.context import BYTES_PER_TOKEN, Context, refuse_files, visible
 from app.agents.gate import Gate, OwnAgentGate
-from app.agents.relay import Relay
+from app.agents.relay import Relay, Relayed
 from app.agents.toolset import Toolset
 from app.core.calls import Call
 from app.core.errors import ModelError
@@ -113,7 +113,7 @@ class Turn:
         gate = kind(run, self._offered, lambda: step.services.rules, step.services.redact, longest)
         async with step.agent.iter(
             message_history=[message.body for message in visible(run.transcript)],
-            model=model,
+            model=model if step.users_own else Relayed(model, self._relay),
             instructions=instructions or None,
             model_settings=cast(ModelSettings | None, step.model_settings),
             deps=step.deps(run) if step.deps else None,
@@ -143,9 +143,10 @@ class Turn:
                     if self._run.take_steering() | await self._context.fit() | diverged:
                         raise StartOver
                 reserve_call(self._run)
-                async with node.stream(agent_run.ctx) as events:
-                    async for event in events:
-                        self._relay(event)
+                if self._step.users_own:  # its capabilities may watch or rewrite the stream
+                    async with node.stream(agent_run.ctx) as events:
+                        async for event in events:
+                            self._relay(event)
                 streamed = True
             elif Agent.is_call_tools_node(node):
                 answered = True

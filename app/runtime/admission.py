@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from app.catalog.catalog import Catalog
@@ -33,12 +34,14 @@ class RunRequest:
     hanging_up_stops: bool = False
     """This protocol's clients stop a run by hanging up, so a run that nobody watches may be interrupted."""
     idempotency_key: str | None = None
+    attempt_id: str | None = None
+    """Tells a retry from a wish to regenerate, which look the same when the messages have the client's ids."""
     seen: Sequence[str] = ()
     """The ids of the messages that the client holds."""
     replaces: str | None = None
     """The id of the user message that this one is an edit of."""
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return digest(self.chat_id, self.agent, [message.fingerprint for message in self.messages])
 
@@ -63,13 +66,14 @@ class Admission:
         key = request.idempotency_key and digest(request.owner, request.idempotency_key)
         # A retry that names no chat must meet its first try under the same lock.
         async with self.executor.hold(request.owner, request.chat_id or key or new_id()) as chat:
-            if key and (chat.stored or not request.chat_id) and (ticket := await self._retried(key)):
-                return ticket
             placement = place(chat, request.messages, request.seen, request.replaces)
+            branching = placement.parent != chat.head or not placement.new
+            key = key or (request.attempt_id and digest(request.attempt_id, request.fingerprint))
+            if key and (request.idempotency_key or branching) and (ticket := await self._retried(key)):
+                return ticket
             if not placement.new and (live := chat.messages[placement.parent or ""].run_id) in chat.runs:
                 return Ticket(live, chat.id)
             self._check_capacity()
-            branching = placement.parent != chat.head or not placement.new
             run = await self._make_room(chat, branching)
             if branching:
                 chat.move_head(placement.parent)

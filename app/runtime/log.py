@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
+from copy import copy
 
 from app.core.encoding import Json, dumps
 from app.core.errors import NarthexError
@@ -13,7 +13,7 @@ from app.db.database import Database
 from app.db.writer import Write
 from app.runtime.feed import Feed
 
-FRAME_SECONDS = 0.02  # deltas that come faster than this are merged
+FRAME_SECONDS = 0.045  # deltas that come faster than this are merged
 BATCH_SECONDS = 2  # the most streamed text that a crash can lose
 
 
@@ -70,9 +70,9 @@ class Log:
             self._stream = stream
             self._send(step, delta)
         elif self._held:
-            self._held = step, replace(delta, text=self._held[1].text + delta.text)
+            self._held[1].text += delta.text
         else:
-            self._held = step, delta
+            self._held = step, copy(delta)
             self._loop.call_at(self._frame_ends, self._release)
 
     def _release(self) -> None:

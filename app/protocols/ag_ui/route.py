@@ -9,7 +9,7 @@ from sse_starlette import EventSourceResponse
 
 from app.api.common import Caller, IdempotencyKey, Identified, event_stream, example
 from app.catalog.specs import FRONT_AGENT
-from app.core.encoding import Json, digest, dumps, plain
+from app.core.encoding import Json, dumps, plain
 from app.core.errors import Invalid, NotFound, Unavailable
 from app.core.events import Problem, RunFinished, RunWaiting
 from app.core.messages import Message
@@ -43,8 +43,9 @@ async def ag_ui(
         replaces=input.forwarded("replaces"),
         frontend=input.frontend(),
         hanging_up_stops=True,
-        # The run id alone would not do: some clients never change it.
-        idempotency_key=idempotency_key or digest(input.thread_id, input.run_id, [(m.id, m.fingerprint) for m in said]),
+        idempotency_key=idempotency_key,
+        # The run id alone would not do, since some clients never change it.
+        attempt_id=" ".join([input.run_id, *(message.id for message in said)]),
     )
     try:
         answers = await exchange.answers(strict=not said)
