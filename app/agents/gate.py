@@ -1,4 +1,4 @@
-"""The capability that wraps every tool call, and gives the journalled result of one that has finished."""
+"""Every tool call passes here, and one that has finished gets its journalled result."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +19,7 @@ from app.tools.tool import Tool
 
 
 @dataclass
-class Gate(AbstractCapability[Any]):
+class Gate:
     run: Run
     offered: Callable[[], Mapping[str, Tool]]
     rules: Callable[[], Sequence[Rule]]
@@ -27,31 +27,37 @@ class Gate(AbstractCapability[Any]):
     longest_result: int
     entered: set[str] = field(default_factory=set)
 
-    def get_ordering(self) -> CapabilityOrdering:
-        return CapabilityOrdering(position="outermost")
-
     def tool_for(self, definition: ToolDefinition) -> Tool:
         return self.offered().get(definition.name) or Tool(definition, None, _marked_read_only(definition))
+
+    async def admit(self, ctx: RunContext[Any], definition: ToolDefinition, args: Json, handler: Handler) -> Any:
+        calls = open_calls(self.run.transcript).items()
+        call = next((Call(self.run, id, part) for id, part in calls if part.tool_call_id == ctx.tool_call_id), None)
+        if not call or call.tool != definition.name:
+            raise ToolFailed("A tool can only be called by the model.")
+        self.entered.add(call.id)
+        if not (message := call.recall()):
+            with self.run.branch(call.id) as branch:
+                message = await Passage(self, ctx, call, branch, definition, args, handler).through()
+        return _for_the_agent(message)
+
+
+@dataclass
+class Gated(AbstractCapability[Any]):
+    """Puts the gate around all the tools of a user's agent, outside that agent's own hooks."""
+
+    gate: Gate
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="outermost")
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Json, handler: Handler
     ) -> Any:
-        calls = open_calls(self.run.transcript).items()
-        id = next((id for id, part in calls if part.tool_call_id == call.tool_call_id), None)
-        if not id:  # one tool calling another, which is part of the outer call
-            raise ToolFailed("A tool can only be called by the model.")
-        self.entered.add(id)
-        ours = Call(self.run, id, call)
-        if not (message := ours.recall()):
-            with self.run.branch(id) as branch:
-                message = await Passage(self, ctx, ours, branch, tool_def, args, handler).through()
-        return _for_the_agent(message)
-
-
-class OwnAgentGate(Gate):
-    """For a user's agent, whose `requires_approval` tools would otherwise go round the gate."""
+        return await self.gate.admit(ctx, tool_def, args, handler)
 
     async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
+        """A `requires_approval` tool would go round the gate."""
         return [
             replace(tool, kind="function", metadata={**(tool.metadata or {}), "requires_approval": True})
             if tool.kind == "unapproved"

@@ -56,9 +56,7 @@ class Models:
         if ours and hasattr(client := getattr(model, "client", None), "max_retries"):
             client.max_retries = 0  # type: ignore[union-attr]  # the step retries, and counts its tries
         if "pydantic_ai.models.openai" in sys.modules:
-            model, http = import_module("app.agents.tuning").tuned(model, ours=ours)
-            if http:
-                self.clients.push_async_callback(http.aclose)
+            model = import_module("app.agents.tuning.openai").tuned(model, self.clients, ours=ours)
         return model
 
     async def sample(self, run: Run, messages: list[ModelMessage], max_tokens: int) -> ModelResponse:

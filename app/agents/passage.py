@@ -2,16 +2,16 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from pydantic_ai import ApprovalRequired, ModelRetry, RunContext, ToolDefinition, ToolFailed, ToolReturn
+from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition, ToolFailed, ToolReturn
 from pydantic_ai.exceptions import ToolFailedError, ToolRetryError
 from pydantic_ai.messages import ToolReturnPart
 from pydantic_core import to_jsonable_python
 
 from app.agents.builtins import excerpt
-from app.agents.toolset import current
 from app.core.calls import Call
 from app.core.encoding import Json, dumps
 from app.core.errors import Fatal, LimitReached, NarthexError, innermost
@@ -19,7 +19,7 @@ from app.core.messages import Message, ToolStatus
 from app.core.questions import Decision, Question
 from app.core.run import Run
 from app.tools.rules import rule_for
-from app.tools.tool import CallLost, Invocation
+from app.tools.tool import CallLost, Invocation, Tool
 
 if TYPE_CHECKING:
     from app.agents.gate import Gate
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 Handler = Callable[[Json], Awaitable[Any]]
+
+admitted: ContextVar[tuple[Tool, Invocation]] = ContextVar("admitted")
+"""The gateway's tool that the gate has let through in this task."""
 
 
 class Passage:
@@ -126,16 +129,18 @@ class Passage:
             return self._finish("retried", str(error))
         except ToolFailedError as error:
             return self._finish("failed", error.tool_failed.content)
+        except ToolFailed as error:
+            return self._finish("failed", error.message)
         except Exception as error:
             if isinstance(cause := innermost(error), Fatal):
                 raise cause from None
-            if not isinstance(cause, NarthexError | ToolFailed | ModelRetry):
+            if not isinstance(cause, NarthexError):
                 logger.error("The tool %s raised", self._call.tool, exc_info=cause)
             return self._finish("failed", f"{type(cause).__name__}: {cause}")
 
     async def _invoke(self) -> Any:
         if self._tool.invoke:
-            current.set((self._tool, self._invocation))
+            admitted.set((self._tool, self._invocation))
             return await self._handler(self._args)
         await self._invocation.begin()
         try:

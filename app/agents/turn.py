@@ -24,7 +24,7 @@ from pydantic_ai.models import Model
 from app.agents.budget import charge, reserve_call
 from app.agents.builtins import frontend_instructions
 from app.agents.context import BYTES_PER_TOKEN, Context, refuse_files, visible
-from app.agents.gate import Gate, OwnAgentGate
+from app.agents.gate import Gate, Gated
 from app.agents.relay import Relay, Relayed
 from app.agents.toolset import Toolset
 from app.core.calls import Call
@@ -109,16 +109,15 @@ class Turn:
             run.take_steering()
             await context.fit()
         longest = min(run.limits.tool_result_characters, int(context.window * BYTES_PER_TOKEN / 4))
-        kind = OwnAgentGate if step.users_own else Gate
-        gate = kind(run, self._offered, lambda: step.services.rules, step.services.redact, longest)
+        gate = Gate(run, self._offered, lambda: step.services.rules, step.services.redact, longest)
         async with step.agent.iter(
             message_history=[message.body for message in visible(run.transcript)],
             model=model if step.users_own else Relayed(model, self._relay),
             instructions=instructions or None,
             model_settings=cast(ModelSettings | None, step.model_settings),
             deps=step.deps(run) if step.deps else None,
-            toolsets=[Toolset(self._offered)],
-            capabilities=[gate, ReinjectSystemPrompt()] if step.users_own else [gate],
+            toolsets=[Toolset(gate, gated_outside=step.users_own)],
+            capabilities=[Gated(gate), ReinjectSystemPrompt()] if step.users_own else None,
             usage_limits=NO_LIMITS,
             conversation_id=run.chat_id,
             infer_name=False,

@@ -9,6 +9,7 @@ from pydantic_ai import Agent, StructuredDict, UserError
 
 from app.agents.builtins import delegate, frontend_tools
 from app.agents.step import AgentStep, Services
+from app.agents.tuning import lean
 from app.catalog.loader import load_object
 from app.catalog.specs import AgentSpec, Config
 from app.core.errors import ConfigError, Invalid, NotFound, nearest
@@ -84,6 +85,6 @@ class Catalog:
 def _agent_for(name: str, spec: AgentSpec) -> Agent[Any, Any]:
     try:
         output: Any = StructuredDict(spec.output_schema, validate=True) if spec.output_schema else str
-        return Agent(name=name, output_type=output, retries=OUTPUT_RETRIES)
+        return lean(Agent(name=name, output_type=output, retries=OUTPUT_RETRIES))
     except UserError as error:
         raise ConfigError(f"narthex.yaml: agents.{name}.output_schema: {error}") from None

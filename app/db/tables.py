@@ -38,6 +38,7 @@ chats = Table(
     required("updated_at", Float),
     Index("ix_chats_id", "owner", "id", unique=True),
     Index("ix_chats_recent", "owner", "updated_at", "key"),
+    sqlite_with_rowid=False,
 )
 
 messages = Table(
@@ -104,6 +105,7 @@ intents = Table(
     of_chat(),
     required("tool"),
     required("arguments"),  # a hash
+    sqlite_with_rowid=False,
 )
 
 requests = Table(
@@ -149,6 +151,7 @@ submissions = Table(
     required("request"),  # a hash
     of_run(index=True),
     required("position"),
+    sqlite_with_rowid=False,
 )
 
 outputs = Table(

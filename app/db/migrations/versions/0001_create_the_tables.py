@@ -18,6 +18,7 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Float(), nullable=False),
         sa.Column("updated_at", sa.Float(), nullable=False),
         sa.PrimaryKeyConstraint("key", name=op.f("pk_chats")),
+        sqlite_with_rowid=False,
     )
     with op.batch_alter_table("chats", schema=None) as batch_op:
         batch_op.create_index("ix_chats_id", ["owner", "id"], unique=True)
@@ -113,6 +114,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["chat_key"], ["chats.key"], name=op.f("fk_intents_chat_key"), ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_intents_run_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id", "path", name=op.f("pk_intents")),
+        sqlite_with_rowid=False,
     )
     with op.batch_alter_table("intents", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_intents_chat_key"), ["chat_key"], unique=False)
@@ -161,6 +163,7 @@ def upgrade() -> None:
         sa.Column("position", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_submissions_run_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("owner", "key", name=op.f("pk_submissions")),
+        sqlite_with_rowid=False,
     )
     with op.batch_alter_table("submissions", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_submissions_run_id"), ["run_id"], unique=False)

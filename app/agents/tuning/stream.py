@@ -2,39 +2,49 @@
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, suppress
-from typing import Any, TypeVar
 
 import httpx2
-from openai import APIError, AsyncStream
+from openai import APIError
 from openai.types.chat import ChatCompletionChunk
 from pydantic import ValidationError
 
-from app.agents.chunks import TEXTS, Chunks, piece_of
 from app.agents.relay import listening
+from app.agents.tuning.chunks import Chunk, Chunks
 from app.core.encoding import Json
-
-T = TypeVar("T")
 
 GOODBYE_SECONDS = 0.05
 # What pydantic-ai may read as the start of a thinking tag, or as part of an escaped special token.
 SPECIAL = re.compile("[<\\[\u25c1\u200b-\u200d\u2060\ufeff]")
 
 
-class ChunkStream(AsyncStream[T]):
+class ChunkStream:
     """Once pydantic-ai has passed a text on unchanged, more of that text goes straight to the relay.
 
     pydantic-ai, which spends far longer on a chunk than it takes to parse one, gets all of it later as one chunk.
     """
 
-    async def __stream__(self) -> AsyncIterator[Any]:
+    def __init__(
+        self, request: httpx2.Request, arriving: AsyncIterator[bytes], release: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._request, self._arriving, self.close = request, arriving, release
+        self._chunks = self._relayed()
+
+    def __aiter__(self) -> AsyncIterator[ChatCompletionChunk]:
+        return self._chunks
+
+    async def __aenter__(self) -> "ChunkStream":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _relayed(self) -> AsyncIterator[ChatCompletionChunk]:
         relay, flowing, withheld, texts = listening.get(None), None, None, []
         async with aclosing(self._batches()) as batches:
             async for batch in batches:
-                for chunk in batch:
-                    piece = piece_of(chunk["choices"][0]) if chunk.get("choices") else None
-                    field, text = (piece[0], piece[1][piece[2]]) if piece and piece[0] in TEXTS else (None, "")
+                for chunk, field, text in batch:
                     if relay and field and field == flowing and not SPECIAL.search(text):
                         relay.run_ahead(text)
                         withheld = chunk
@@ -50,8 +60,8 @@ class ChunkStream(AsyncStream[T]):
         if withheld:
             yield _with_text(withheld, flowing, texts)
 
-    async def _batches(self) -> AsyncGenerator[list[Json]]:
-        chunks, arriving = Chunks(), self.response.aiter_bytes()
+    async def _batches(self) -> AsyncGenerator[list[Chunk]]:
+        chunks, arriving = Chunks(), self._arriving
         try:
             async for data in arriving:
                 yield chunks.feed(data)
@@ -63,12 +73,10 @@ class ChunkStream(AsyncStream[T]):
         except httpx2.TransportError:
             if not chunks.finished:
                 raise
-        finally:
-            await self.response.aclose()
         last = chunks.close()
         if error := chunks.error:
             message = error.get("message") if isinstance(error, dict) else error
-            raise APIError(str(message or "An error occurred during streaming"), self.response.request, body=error)
+            raise APIError(str(message or "An error occurred during streaming"), self._request, body=error)
         if not chunks.finished:
             raise httpx2.RemoteProtocolError("The response was cut off.")
         yield last

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
@@ -10,6 +10,17 @@ from app.core.encoding import Json
 
 TEXTS = ("content", "reasoning", "reasoning_content")
 CALL_KEYS = {"index", "type", "function"}
+ENVELOPE = {"id", "object", "created", "model", "choices", "system_fingerprint", "obfuscation"}
+
+Piece = tuple[object, Json, str]
+"""For a chunk that only adds to one text: which text, and the object and key that hold the addition."""
+
+
+class Chunk(NamedTuple):
+    data: Json
+    field: str | None = None
+    """The one field of its delta, if the chunk is nothing but prose."""
+    text: str = ""
 
 
 class Chunks:
@@ -26,9 +37,8 @@ class Chunks:
         self._last: Json | None = None
         self._calls: list[Json] = []  # the first delta of each tool call
 
-    def feed(self, data: bytes) -> list[Json]:
-        merged: list[Json] = []
-        growing: tuple[object, Json, str] | None = None
+    def feed(self, data: bytes) -> list[Chunk]:
+        merged: list[tuple[Json, Piece | None]] = []
         for chunk in self._parse(data):
             if error := chunk.get("error"):
                 self.error = error
@@ -36,23 +46,34 @@ class Chunks:
             # Some servers report usage on every chunk, as a running total.
             self._usage, self._last = chunk.pop("usage", None) or self._usage, chunk
             choice = chunk["choices"][0] if chunk.get("choices") else {}
-            self.finished = self.finished or bool(choice.get("finish_reason"))
-            for call in (choice.get("delta") or {}).get("tool_calls") or ():
+            delta = choice.get("delta") or {}
+            filled = [key for key, value in delta.items() if value and key != "role"]
+            for call in delta.get("tool_calls") or ():
                 self._number(call)
-            piece = piece_of(choice)
-            if piece and growing and piece[0] == growing[0]:
+            piece = None
+            if choice.get("finish_reason"):
+                self.finished = True
+            elif not filled and chunk.keys() <= ENVELOPE:
+                continue
+            elif len(filled) == 1 and not choice.get("logprobs"):
+                piece = _piece(delta, filled[0])
+            if piece and merged and (growing := merged[-1][1]) and growing[0] == piece[0]:
                 growing[1][growing[2]] += piece[1][piece[2]]
             else:
-                growing = piece
-                merged.append(chunk)
-        return merged
+                merged.append((chunk, piece))
+        return [
+            Chunk(chunk, piece[2], piece[1][piece[2]]) if piece and piece[0] in TEXTS else Chunk(chunk)
+            for chunk, piece in merged
+        ]
 
-    def close(self) -> list[Json]:
+    def close(self) -> list[Chunk]:
         try:
             last = self.feed(b"\n\n")
         except ValueError:  # half a frame
             last = []
-        return [*last, self._last | {"choices": [], "usage": self._usage}] if self._usage and self._last else last
+        if self._usage and self._last:
+            last.append(Chunk(self._last | {"choices": [], "usage": self._usage}))
+        return last
 
     def _parse(self, data: bytes) -> Iterator[Json]:
         *frames, self._rest = (self._rest + data).replace(b"\r\n", b"\n").split(b"\n\n")
@@ -82,13 +103,8 @@ class Chunks:
         self._calls.append({"index": index, "id": id or None, "name": function.get("name")})
 
 
-def piece_of(choice: Json) -> tuple[object, Json, str] | None:
-    """If the choice only adds to one text: which text, and the object and key that hold the addition."""
-    delta = choice.get("delta") or {}
-    filled = [key for key, value in delta.items() if value and key != "role"]
-    if len(filled) != 1 or choice.get("finish_reason") or choice.get("logprobs"):
-        return None
-    if (key := filled[0]) in TEXTS and isinstance(delta[key], str):
+def _piece(delta: Json, key: str) -> Piece | None:
+    if key in TEXTS and isinstance(delta[key], str):
         return key, delta, key
     if key == "tool_calls" and len(calls := delta[key]) == 1:
         function = calls[0].get("function") or {}
