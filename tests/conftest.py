@@ -1,0 +1,82 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.gateway import Gateway, unique
+from tests.support.model import Model
+
+ROOT = Path(__file__).parent.parent
+AGENTS = {
+    "assistant": {"delegates": ["manager", "worker"]},
+    "manager": {"description": "Manages.", "delegates": ["worker"]},
+    "worker": {"description": "Works.", "instructions": "Work hard."},
+    "narrow": {"tools": ["t_rea*"], "model_settings": {"temperature": 0.25}},
+    "typed": {"output_schema": {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}},
+    "windowed": {"context_window": 2000, "tools": ["t_read"]},
+    "small": {"model": "openai-chat:small", "tools": []},
+    "blind": {"model": "openai-chat:blind"},
+    "broken": {"model": "openai-chat:broken"},
+    "rescued": {"model": "openai-chat:broken", "fallback_models": ["openai-chat:scripted"]},
+    **{
+        name: {"python": f"{ROOT}/tests/support/agents.py:{name}"} for name in ("own", "pipeline", "fickle", "shouting")
+    },
+}
+AGENTS["own"]["deps"] = f"{ROOT}/tests/support/agents.py:deps"
+
+
+@pytest.fixture(scope="session")
+def model():
+    server = Model()
+    yield server
+    server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def histories_stay_valid(model):
+    yield
+    faults, model.faults = model.faults, []
+    assert not faults
+
+
+@pytest.fixture(scope="session")
+def gateway(model, tmp_path_factory):
+    """Shared by the tests that neither stop nor reconfigure it."""
+    shared = Gateway(tmp_path_factory.mktemp("shared"), model, {"agents": AGENTS}).start()
+    yield shared
+    shared.stop()
+
+
+@pytest.fixture
+def launch(model, tmp_path_factory):
+    launched = []
+
+    def start(*args, **options):
+        launched.append(Gateway(tmp_path_factory.mktemp("own"), model, *args, **options))
+        return launched[-1].start()
+
+    yield start
+    for each in launched:
+        each.stop()
+        print(each.log)
+
+
+@pytest.fixture
+def chat():
+    return unique()
+
+
+@pytest.fixture
+def line():
+    return unique()
+
+
+def require(found, what):
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}; .ci/run installs it")
+    return found
+
+
+def program(name):
+    return require(shutil.which(name), name)
