@@ -6,10 +6,12 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
+from starlette.routing import Route
 
 from app.api import approvals, chats, errors, health, runs, servers
 from app.api.docs import add_docs
-from app.api.guard import Guard, origins
+from app.api.guard import OPEN_PATHS, Guard, origins
+from app.api.prefix import Prefix
 from app.api.token import admin_token
 from app.catalog.library import Library
 from app.core.redaction import Redactor
@@ -38,16 +40,19 @@ def create_app(settings: Settings | None = None, library: Library | None = None)
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        root_path=(settings.public_url.path or "").rstrip("/") if settings.public_url else "",
         root_path_in_servers=False,
         servers=[{"url": "."}],
         exception_handlers=dict.fromkeys(errors.HANDLED, errors.handle),
     )
-    for module in (ag_ui, stream, runs, approvals, chats, servers, health):
-        app.include_router(module.router)
+    routers = [module.router for module in (ag_ui, stream, runs, approvals, chats, servers, health)]
+    for router in routers:
+        app.include_router(router)
     add_docs(app)
     app.add_middleware(Guard, settings=settings, token=token)
     if allowed := origins(settings.cors_origins):
         # Outside the guard, so that a page may read a refusal, and because a preflight carries no token.
         app.add_middleware(CORSMiddleware, allow_origins=allowed, allow_methods=["*"], allow_headers=["*"])
+    if prefix := settings.public_url and (settings.public_url.path or "").rstrip("/"):
+        paths = [route.path for router in routers for route in router.routes if isinstance(route, Route)]
+        app.add_middleware(Prefix, prefix=prefix, paths=[*paths, *OPEN_PATHS])
     return app

@@ -1,6 +1,5 @@
 """Interleaves messages, decisions, cancels and crashes at random, and then checks the six promises."""
 
-import json
 import random
 import time
 from collections import Counter

@@ -9,6 +9,7 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.messages import ToolCallPart
 
 from app.agents.passage import Handler, Passage
+from app.agents.tuning import tool_context
 from app.core.calls import Call
 from app.core.encoding import Json
 from app.core.messages import Message, open_calls
@@ -54,7 +55,7 @@ class Gated(AbstractCapability[Any]):
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Json, handler: Handler
     ) -> Any:
-        return await self.gate.admit(ctx, tool_def, args, handler)
+        return await self.gate.admit(tool_context(), tool_def, args, handler)
 
     async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
         """A `requires_approval` tool would go round the gate."""

@@ -4,19 +4,16 @@ A first try, a retry, a fallback, a compaction and a resume all take the same pa
 """
 
 import asyncio
-import random
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from pydantic_ai import Agent, AgentRun, ModelRequest, ModelResponse, ModelSettings, UsageLimits, UserError
-from pydantic_ai.capabilities import TRANSIENT_MODEL_ERRORS, ReinjectSystemPrompt
+from pydantic_ai.capabilities import ReinjectSystemPrompt
 from pydantic_ai.exceptions import (
     AgentRunError,
     ModelAPIError,
     ModelConnectionError,
-    ModelContextWindowExceededError,
-    ModelHTTPError,
 )
 from pydantic_ai.messages import ToolReturnPart
 from pydantic_ai.models import Model
@@ -24,6 +21,7 @@ from pydantic_ai.models import Model
 from app.agents.budget import charge, reserve_call
 from app.agents.builtins import frontend_instructions
 from app.agents.context import BYTES_PER_TOKEN, Context, refuse_files, visible
+from app.agents.failures import is_overflow, may_be_about_a_file, retry_delay
 from app.agents.gate import Gate, Gated
 from app.agents.relay import Relay, Relayed
 from app.agents.toolset import Toolset
@@ -37,9 +35,6 @@ from app.tools.tool import Tool
 if TYPE_CHECKING:
     from app.agents.step import AgentStep
 
-RETRIES = 3
-FIRST_DELAY = 0.5
-LONGEST_DELAY = 30
 NO_LIMITS = UsageLimits(request_limit=None)  # the run's own limits span its steps and its restarts
 ALWAYS_SAY_WHY_THEY_STOP = ("anthropic", "google", "openai")
 
@@ -68,7 +63,7 @@ class Turn:
         if len(failures) == 1 and isinstance(failures[0], ModelError):
             raise failures[0]
         detail = " The next model failed too: ".join(str(failure)[:1000] for failure in failures)
-        if _may_be_about_a_file(failures[-1]) and refuse_files(self._run):
+        if may_be_about_a_file(failures[-1]) and refuse_files(self._run):
             detail += " The attached files will be left out of this chat's later turns."
         raise ModelError(f"The model failed: {detail}")
 
@@ -87,16 +82,13 @@ class Turn:
                     raise
 
     async def _recover(self, error: Exception) -> bool:
-        if isinstance(error, ModelContextWindowExceededError):
+        if is_overflow(error):
             first, self._shrunk = not self._shrunk, True
             return first and await self._context.shrink()
-        if not _is_transient(error) or self._retries == RETRIES:
+        if (delay := retry_delay(error, self._retries)) is None:
             # A tool's file can just be described. The user should hear that theirs was refused.
             from_tool = self._run.transcript[-1].role != "user"
-            return from_tool and _may_be_about_a_file(error) and refuse_files(self._run)
-        delay = getattr(error, "retry_after", None) or FIRST_DELAY * 2**self._retries * random.uniform(0.75, 1.25)
-        if delay > LONGEST_DELAY:
-            return False
+            return from_tool and may_be_about_a_file(error) and refuse_files(self._run)
         self._retries += 1
         await asyncio.sleep(delay)
         return True
@@ -191,15 +183,3 @@ class Turn:
         ):
             self._run.append(Message("note", replace(request, parts=rest)))
         return diverged
-
-
-def _is_transient(error: Exception) -> bool:
-    status = error.status_code if isinstance(error, ModelHTTPError) else 0
-    return isinstance(error, TRANSIENT_MODEL_ERRORS) or status >= 500
-
-
-def _may_be_about_a_file(error: Exception) -> bool:
-    """Whether the request was refused for what it held. llama.cpp and Ollama refuse an image with a 500."""
-    if isinstance(error, ModelHTTPError):
-        return error.status_code in (400, 413, 415, 422) or "image" in str(error.body).lower()
-    return isinstance(error, UserError)

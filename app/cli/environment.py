@@ -1,6 +1,7 @@
 """The settings and the log of a command that opens the operator's folder."""
 
 import logging
+import sys
 
 from dotenv import load_dotenv
 
@@ -22,6 +23,8 @@ def prepare(level: int) -> tuple[Settings, Redactor]:
     try:
         # Into the environment, since that is where the providers' SDKs look for their keys.
         load_dotenv(Settings.load().config_dir / ".env", encoding="utf-8-sig")
+    except PermissionError:  # as in a container, which is given the same values by compose
+        print("narthex: this user may not read .env, so it is passed over.", file=sys.stderr)
     except (OSError, ValueError) as error:
         raise ConfigError(f".env can't be read as text in UTF-8: {error}") from None
     redact, handler = Redactor(), logging.StreamHandler()

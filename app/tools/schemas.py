@@ -55,6 +55,9 @@ class _Walk:
             fixed["prefixItems"] = fixed.pop("items")
         if not isinstance(fixed.get("required", []), list):  # draft 3 put a boolean on the property
             del fixed["required"]
+        for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):  # draft 4
+            if isinstance(fixed.get(flag), bool) and fixed.pop(flag) and bound in fixed:
+                fixed[flag] = fixed.pop(bound)
         for key, value in fixed.items():
             if key in ONE and not (key == "additionalProperties" and isinstance(value, bool)):
                 fixed[key] = self.repair(value)

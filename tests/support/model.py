@@ -98,13 +98,15 @@ class Handler(BaseHTTPRequestHandler):
         if not body.get("stream"):
             choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": reply["text"]}}
             return self.send(200, chunk() | {"object": "chat.completion", "choices": [choice]})
-        return self.stream(self.frames(reply, cut=tried <= len(failures)))
+        return self.stream(self.frames(reply | ({"tokens": 20} if tried > 1 else {}), cut=tried <= len(failures)))
 
     def choose(self, messages):
         spoken = [n for n, message in enumerate(messages) if message["role"] == "user"]
         scripted = [n for n in spoken if text_of(messages[n]).startswith('[{"tag"')]
         # What pydantic-ai says in the user's voice, such as a retry, is not a new turn.
-        turn = max([n for n in spoken if not text_of(messages[n]).startswith(("<", "Validation"))] or scripted or [0])
+        turn = max(
+            [n for n in spoken if not text_of(messages[n]).startswith("Your previous response")] or scripted or [0]
+        )
         text, since = text_of(messages[turn]), messages[turn:]
         replies = json.JSONDecoder().raw_decode(text)[0][1:] if turn in scripted else []
         position = sum(message["role"] == "assistant" for message in since)

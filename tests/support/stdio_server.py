@@ -26,7 +26,6 @@ tools = [
         }
         for name in ("read", "pid", "env", "fail", "huge", "image", "grow", "ask", "sample", "garbled")
     ),
-    *(json.loads(Path(sys.argv[1]).read_text()) if sys.argv[1:] else []),
 ]
 lock, answers = threading.Lock(), {}
 
@@ -99,6 +98,7 @@ def serve(id, method, params):
 
 
 if __name__ == "__main__":
+    tools += json.loads(Path(sys.argv[1]).read_text()) if sys.argv[1:] else []
     if os.environ.get("NOISY"):
         print("Starting up...\n[1, 2]\n", flush=True)
     for line in sys.stdin:

@@ -1,9 +1,17 @@
-"""Speed-ups that reach past the public API of pydantic-ai or the OpenAI SDK. Nothing outside this package does."""
+"""All that reaches past the public API of pydantic-ai or the OpenAI SDK, mostly for speed."""
 
 from typing import Any
 
-from pydantic_ai import Agent
+from pydantic_ai import Agent, RunContext
+from pydantic_ai._run_context import get_current_run_context
 from pydantic_ai.capabilities import CombinedCapability
+
+
+def tool_context() -> RunContext[Any]:
+    """The context that the tool being called will get. A capability is only given a copy of it."""
+    context = get_current_run_context()
+    assert context
+    return context
 
 
 def lean(agent: Agent[Any, Any]) -> Agent[Any, Any]:

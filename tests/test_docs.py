@@ -1,0 +1,56 @@
+import re
+from typing import get_args
+
+from app.catalog.loader import read_config
+from app.catalog.specs import AgentSpec
+from app.core.errors import NarthexError
+from app.core.events import Event
+from app.core.run import Limits
+from app.core.settings import Settings
+from app.tools.mcp.config import read_servers
+from tests.conftest import ROOT
+from tests.support.model import call, script
+
+PAGES = {path: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+MANUAL = "\n".join(PAGES.values())
+
+
+def codes(error):
+    return [error.code, *(code for kind in error.__subclasses__() for code in codes(kind))]
+
+
+def test_every_name_is_documented(gateway):
+    names = [f"NARTHEX_{name.upper()}" for name in Settings.model_fields]
+    names += [*AgentSpec.model_fields, *Limits.model_fields, *codes(NarthexError)]
+    names += [event.type for event in get_args(get_args(Event)[0])]
+    assert [name for name in names if f"`{name}`" not in MANUAL] == []
+    routes = [re.sub(r"\{\w+\}", "{id}", path) for path in gateway.get("/openapi.json")["paths"]]
+    assert [route for route in routes if route not in MANUAL] == []
+
+
+def test_links_lead_somewhere():
+    for page, text in PAGES.items():
+        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+            assert (target := (page.parent / file).resolve()).exists(), file
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in PAGES[target].lower(), anchor
+
+
+def test_the_config_examples_load(tmp_path):
+    for example in re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL):
+        (tmp_path / "narthex.yaml").write_text(example)
+        assert read_config(tmp_path / "narthex.yaml").approvals
+    (example,) = re.findall(r"```json\n(.*?)```", MANUAL, re.DOTALL)
+    (tmp_path / "mcp.json").write_text(example)
+    assert all(entry.config for entry in read_servers(tmp_path / "mcp.json", {"TICKETS_TOKEN": "t"}).values())
+
+
+def test_the_support_example(launch):
+    gateway = launch(env={"NARTHEX_CONFIG_DIR": str(ROOT / "examples/support")})
+    order = {"order": "A1"}
+    for agent, query, output in [
+        ("support", script(call(("refund", order)), call(("order_status", order))), "Refunded. | refunded"),
+        ("announce", "we have moved.", "Dear customers, we have moved."),
+    ]:
+        stream = gateway.send(query, agent=agent)
+        gateway.decide(stream.until("approval_required"))
+        assert stream.finish().last["output"] == output
