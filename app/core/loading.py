@@ -19,5 +19,6 @@ async def importing(work: Callable[[], T]) -> T:
 
 def freeze() -> None:
     """Modules live for ever, so spare the collector from walking them again."""
+    gc.collect()
     gc.freeze()
     gc.set_threshold(20_000)  # a turn makes many objects, and frees nearly all of them without the collector

@@ -23,6 +23,7 @@ from app.runtime.run import LoadedRun
 logger = logging.getLogger(__name__)
 
 WARM_BYTES = 16 * 2**20
+CROWD = 200  # with this many runs loaded, one that only waits is unloaded at once
 MAX_STALLS = 3
 MEND_SECONDS = 1
 
@@ -156,8 +157,8 @@ class Executor:
             self._chore(self._finish(run, cancel=True))
         if run.unload_timer:
             run.unload_timer.cancel()
-        loop = asyncio.get_running_loop()
-        run.unload_timer = loop.call_later(self._settings.unload_seconds, lambda: self._chore(self._park(run)))
+        patience = self._settings.unload_seconds if len(self.loaded) < CROWD else 0
+        run.unload_timer = asyncio.get_running_loop().call_later(patience, lambda: self._chore(self._park(run)))
 
     async def _park(self, run: LoadedRun) -> None:
         async with self.hold(run.chat.owner, run.chat.id):
