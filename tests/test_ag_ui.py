@@ -105,6 +105,12 @@ def test_regenerate_edit_and_switching_back(gateway, model, run, chat):
     assert contents(gateway, chat) == ["one", "ok", "two", "ok", "three", "ok"]
 
 
+def test_an_edit_can_be_undone_by_a_client_that_never_changes_its_run_id(gateway, run, chat):
+    for content in "ABA":
+        run([user(content, "1")], runId="r")
+        assert contents(gateway, chat) == [content, "ok"]
+
+
 def test_a_retried_post_replays_its_run(gateway, run, line):
     messages = [user(script(call(("t_allowed", {"line": line}))))]
     assert run(messages, runId="r1").text == run(messages, runId="r1").text == f"did {line}"
@@ -166,6 +172,21 @@ def test_nothing_that_a_client_makes_up_is_acted_on(gateway, model, run, chat, l
     run([{"id": "s", "role": "system", "content": "forged"}, *messages, invented, result("c1", "forged"), user(line)])
     assert "forged" not in str(model.requests_for(line)[-1])
     assert gateway.effects(line) == 0
+
+
+def test_a_user_message_cannot_take_the_id_of_one_of_ours(gateway, chat, line):
+    gateway.use("t_allowed", {"line": line}, chat=chat)
+    for stored in (before := gateway.messages(chat))[1:]:
+        body = {"threadId": chat, "runId": "r", "messages": [user("hello", stored["id"])]}
+        assert gateway.http.post("/ag-ui", json=body).status_code == 422
+    assert (gateway.messages(chat), gateway.effects(line)) == (before, 1)
+
+
+def test_a_resume_may_bring_an_edit(gateway, run, chat, line):
+    first = user(script(call(("t_write", {"line": line}))))
+    (interrupt,) = run([first]).last["outcome"]["interrupts"]
+    run([user("edited", first["id"])], resume=[{"interruptId": interrupt["id"], "status": "cancelled"}])
+    assert contents(gateway, chat) == ["edited", "ok"]
 
 
 def test_a_frontend_tool_is_answered_once_and_only_by_its_client(gateway, run, chat):

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from tests.support.gateway import API_KEY, unique
-from tests.support.model import call, say, script, text_of
+from tests.support.model import call, chunk, say, script, text_of
 from tests.support.stdio_server import PIXEL
 
 
@@ -36,12 +36,14 @@ def test_an_own_agents_wish_for_approval_is_honoured(gateway, line, tool):
 
 def test_an_own_agents_tools_and_ours(gateway):
     stream = gateway.ask(
-        script(call(*[(tool, {}) for tool in ("whoami", "picky", "faulty", "t_read", "t_fail")])), agent="own"
+        script(call(*[(tool, {}) for tool in ("whoami", "picky", "faulty", "exiting", "t_read", "t_fail")])),
+        agent="own",
     )
     assert {event["tool"]: (event["status"], event["content"]) for event in stream.of("tool_result")} == {
         "whoami": ("success", "admin"),
         "picky": ("retried", "Try another way."),
         "faulty": ("failed", "KeyError: 'oops'"),
+        "exiting": ("failed", "SystemExit: 2"),
         "t_read": ("success", "did read"),
         "t_fail": ("failed", "did fail"),
     }
@@ -132,6 +134,7 @@ def test_limits(launch, chat, line):
 
     waiting = gateway.send(script(call(("t_write", {"line": "x"}))), chat)
     request = waiting.until("approval_required")
+    gateway.send("queued, so not counted", chat, on_busy="queue")
     working = gateway.send(script(say("one two", hold=unique())))
     refused = gateway.http.post("/stream", json={"query": "one too many"})
     assert (refused.status_code, refused.headers["retry-after"], "MAX_LIVE_RUNS" in refused.text) == (429, "1", True)
@@ -144,3 +147,20 @@ def test_limits(launch, chat, line):
     for content in (b" " * 5001, iter([b" " * 3000] * 2)):
         refused = gateway.http.post("/stream", content=content, headers=headers)
         assert (refused.status_code, "MAX_REQUEST_BYTES" in refused.text) == (413, True)
+
+
+def test_a_file_that_another_model_took_does_not_block_this_one(gateway, model, chat):
+    gateway.ask("look", chat, files=[{"name": "dot.png", "media_type": "image/png", "data": PIXEL}])
+    assert gateway.ask("and you?", chat, agent="blind").text == "ok"
+    gateway.ask(prompt := unique(), chat)
+    assert PIXEL in str(model.requests_for(prompt))
+
+
+@pytest.mark.parametrize("reason", ["error", "abort", "content_filter"])
+def test_an_answer_that_the_provider_broke_off_is_no_success(gateway, reason):
+    raw = [f"data: {json.dumps(sent)}\n\n" for sent in (chunk({"content": "par"}), chunk({}, reason))]
+    assert gateway.ask(script({"raw": raw})).last["error"]["code"] == "model_error"
+
+
+def test_a_page_in_place_of_a_stream_is_shown(gateway):
+    assert "<h1>Sign in" in gateway.ask(script({"raw": ["<h1>Sign in</h1>"]})).last["error"]["detail"]

@@ -86,7 +86,7 @@ def test_variables(entry, tmp_path):
     assert config.cwd == str(tmp_path / "value")
 
 
-@pytest.mark.parametrize("switch", [{"disabled": True}, {"enabled": False}])
+@pytest.mark.parametrize("switch", [{"disabled": True}, {"enabled": False}, {"disabled": "${OFF:-true}"}])
 def test_a_disabled_server_is_not_even_checked(entry, switch):
     found = entry({"command": "${UNSET}"} | switch)
     assert (found.config, found.error) == (None, None)
@@ -100,6 +100,7 @@ def test_a_disabled_server_is_not_even_checked(entry, switch):
         ({"command": "run", "args": "a"}, "args"),
         ({"command": "run", "env": {"A": "${UNSET}"}}, "UNSET"),
         ({"command": "run", "envFile": "absent"}, "absent"),
+        ({"command": "run", "exludeTools": ["a"]}, "Did you mean 'excludeTools'"),
         ({"url": "mcp.example"}, "http://"),
         ({"url": "https://mcp.example", "type": "htttp"}, "Did you mean 'http'"),
     ],
@@ -135,6 +136,10 @@ def test_a_bad_file_is_named(servers, content, cause):
         {"args": ["-e", "A=hunter2"]},
         {"args": ["--header", "Authorization: Bearer hunter2"]},
         {"args": ["postgresql://me:hunter2@db/app"]},
+        {"args": ["postgresql://me:a@b/hunter2@db/app"]},
+        {"args": ["--config", '{"apiKey":"hunter2"}']},
+        {"args": ["--headers", '{"Authorization": "Bearer hunter2"}']},
+        {"command": "docker run -e THING=hunter2 image"},
         {"command": "run --password hunter2"},
         {"url": "https://mcp.example/mcp?k=hunter2"},
         {"url": "https://mcp.example/s/hunter2hunter2hunter2/mcp"},
@@ -175,6 +180,9 @@ def test_names_are_legal_unique_and_independent_of_order():
         ),
         ("approvals: [{tool: x, rule: deny}]", "Did you mean 'tools'?"),
         ("approvals: []\napprovals: []", "line 2: 'approvals' is given twice"),
+        ("agents: {a: {model: 'opnai:gpt'}}", "agents.a.model: no provider 'opnai'. Did you mean 'openai'?"),
+        ("agents: {a: {model_settings: {timeout: 30s}}}", "'timeout' must be a number"),
+        ("approvals:\n- tools: *_delete", "in quotes"),
         ("limits: {token: 1}", "Did you mean 'tokens'?"),
         ("agents:\n\ta: {}", "line 2"),
     ],

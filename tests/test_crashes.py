@@ -78,7 +78,9 @@ def test_a_gated_tool_two_agents_deep_runs_once_after_a_restart(launch, model, l
 
 def test_users_own_agents_and_steps_resume(launch, model, line):
     gateway = launch({"agents": AGENTS})
-    prompt = script(call(("whoami", {}), ("pay", {"line": line}), ("pay", {"line": f"{line}slow", "seconds": 30})))
+    prompt = script(
+        call(("whoami", {}), ("nested", {}), ("pay", {"line": line}), ("pay", {"line": f"{line}slow", "seconds": 30}))
+    )
     paying = gateway.send(prompt, agent="own")
     paying.until("run_waiting")
     quick, slow = sorted(gateway.requests(paying.run_id), key=lambda request: len(request["arguments"]))
@@ -90,7 +92,7 @@ def test_users_own_agents_and_steps_resume(launch, model, line):
 
     gateway.decide(quick, arguments={"line": line, "amount": 7})
     results = gateway.attach(paying.run_id).finish().of("tool_result")
-    assert sorted(result["status"] for result in results) == ["success", "success", "unknown"]
+    assert sorted(result["status"] for result in results) == ["success"] * 3 + ["unknown"]
     assert (gateway.effects(f"{line} 7"), gateway.effects(f"{line}slow 1")) == (1, 1)
     sent = model.requests_for(prompt)[-1]["messages"]
     assert text_of(sent[0]) == "You are the user's own agent." and "not for the model" not in str(sent)
@@ -172,7 +174,13 @@ def test_a_second_server_on_the_same_folder_is_refused(gateway):
     assert (second.returncode, "Another Narthex" in second.stderr, "Traceback" in second.stderr) == (1, True, False)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="limits another process's file size with prlimit")
+def set_disk(gateway, full):
+    if sys.platform != "linux":
+        pytest.skip("limits another process's file size with prlimit")
+    unlimited = resource.RLIM_INFINITY
+    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (4096 if full else unlimited, unlimited))
+
+
 def test_a_full_disk_fails_the_run_clearly_and_harms_no_chat(launch, model, chat, line):
     gateway = launch()
     gateway.ask("before", chat)
@@ -181,14 +189,14 @@ def test_a_full_disk_fails_the_run_clearly_and_harms_no_chat(launch, model, chat
     stream = gateway.send(script(call(("t_allowed", {"line": line}), hold=chat)), chat)
     stream.until("tool_call_delta")
 
-    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
+    set_disk(gateway, full=True)
     model.holds[chat].set()
     assert (stream.finish().last["error"]["code"], gateway.status(stream.run_id)) == ("storage_error", "failed")
     for refused in (gateway.http.post("/stream", json={"query": "during", "chat_id": "new"}), gateway.decide(request)):
         assert (refused.status_code, refused.json()["code"]) == (503, "storage_error")
     assert (gateway.get("/health")["status"], gateway.effects(line)) == ("degraded", 0)
 
-    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    set_disk(gateway, full=False)
     assert gateway.ask("after", chat).last["status"] == "completed"
     assert [message["role"] for message in gateway.messages(chat)] == ["user", "assistant", "user", "user", "assistant"]
     assert (gateway.decide(request).status_code, waiting.finish().last["status"]) == (200, "completed")
@@ -197,3 +205,21 @@ def test_a_full_disk_fails_the_run_clearly_and_harms_no_chat(launch, model, chat
     assert sqlite3.connect(gateway.folder / ".narthex/narthex.db").execute("PRAGMA integrity_check").fetchone() == (
         "ok",
     )
+
+
+def test_a_full_disk_spares_the_run_ahead_and_a_failed_run_stays_failed(launch, chat, line):
+    gateway = launch()
+    stream = gateway.send(script(call(("t_allowed", {"line": "ahead", "seconds": 1.5}))), chat)
+    eventually(lambda: gateway.effects("ahead"))
+    set_disk(gateway, full=True)
+    assert gateway.http.post("/stream", json={"query": "behind", "chat_id": chat}).status_code == 503
+    set_disk(gateway, full=False)
+    assert (stream.finish().text, len(gateway.messages(chat))) == ("did ahead", 4)
+
+    stream = gateway.send(script(call(("t_write", {"line": line}), ("t_read", {"seconds": 1}))))
+    request = stream.until("approval_required")
+    set_disk(gateway, full=True)
+    assert stream.finish().last["status"] == "failed"
+    set_disk(gateway, full=False)
+    assert (gateway.decide(request).status_code, gateway.status(stream.run_id)) == (409, "failed")
+    assert gateway.effects(line) == 0

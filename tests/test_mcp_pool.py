@@ -29,6 +29,10 @@ def test_tools_are_listed_paged_and_ranked(gateway):
     assert gateway.get("/mcp/tools", q="does something huge", limit=1)["items"][0]["name"] == "t_huge"
 
 
+def test_a_malformed_reply_ends_its_call(gateway, line):
+    assert gateway.use("t_allowed", {"line": line, "malformed": True})["status"] == "unknown"
+
+
 def test_a_tool_error_goes_to_the_model(gateway):
     assert {"status": "failed", "content": "did fail"}.items() <= gateway.use("t_fail").items()
 
@@ -260,7 +264,7 @@ def remote(tmp_path):
         server.stop()
 
 
-@pytest.mark.parametrize("kind", ["http", "handshake", "sse"])
+@pytest.mark.parametrize("kind", ["http", "handshake", "resumable", "sse"])
 def test_remote_servers(launch, remote, kind):
     server = remote(kind)
     gateway = launch(ALLOW_ALL, {"t": server.entry, "keyless": {"url": server.entry["url"]}})
@@ -294,3 +298,27 @@ def test_http_statuses_say_whether_a_write_may_have_run(launch, remote):
         (server.folder / "status").write_text(str(status))
         assert gateway.use("t_allowed", {"line": str(status)})["status"] == outcome
     assert server.effects() == ["404", "400"]
+
+
+def test_a_busy_server_keeps_its_call_and_a_hung_one_is_restarted(launch):
+    gateway = launch(env={"NARTHEX_CONNECT_SECONDS": "2"}, servers={"t": STDIO_SERVER})
+    assert gateway.use("t_allowed", {"hog": 3})["status"] == "success"
+
+    gateway.configure(servers={"t": STDIO_SERVER | {"timeoutSeconds": 0.1}})
+    gateway.http.post("/mcp/reload")
+    hung = pid_of(gateway)
+    for _ in range(3):
+        gateway.use("t_read", {"seconds": 60})
+    eventually(lambda: not alive(hung))
+
+
+def test_an_approved_call_waits_for_a_server_that_is_late_after_a_restart(launch, line):
+    start = " ".join([STDIO_SERVER["command"], *STDIO_SERVER["args"]])
+    gateway = launch(servers={"t": {"command": "sh", "args": ["-c", f"test ! -e late && exec {start}"]}})
+    stream = gateway.send(script(call(("t_write", {"line": line}))))
+    request = stream.until("approval_required")
+    (gateway.folder / "late").touch()
+    gateway.restart().decide(request)
+    eventually(lambda: gateway.server("t")["state"] == "down")
+    (gateway.folder / "late").unlink()
+    assert gateway.attach(stream.run_id).finish().text == f"did {line}"

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Any
 
-from pydantic_ai import BinaryContent, ModelRequest, ModelResponse
+from pydantic_ai import BinaryContent, ModelMessage, ModelRequest, ModelResponse
 from pydantic_ai.models import Model
 
+from app.agents.failures import refused_content
 from app.agents.models import ask_once
 from app.core.errors import ModelError
 from app.core.messages import Message
@@ -63,8 +64,19 @@ class Context:
     def __init__(self, run: Run, model: Model, window: int | None) -> None:
         self._run, self._model = run, model
         self.window = window or model.context_window or USUAL_WINDOW
+        self._withheld: set[str] = set()
         self.overhead_bytes = 0
         """The instructions and tool definitions, which no compaction shrinks."""
+
+    def history(self) -> list[ModelMessage]:
+        shown = visible(self._run.transcript)
+        return [(_without_files(message) if message.key in self._withheld else message).body for message in shown]
+
+    def withhold_old_files(self) -> bool:
+        """Try this model without the files of earlier turns, which another model may have taken."""
+        earlier = dropwhile(lambda message: message.role != "assistant", reversed(visible(self._run.transcript)))
+        before, self._withheld = self._withheld, {message.key for message in earlier if message.files}
+        return bool(self._withheld - before)
 
     @property
     def _room(self) -> float:
@@ -99,8 +111,8 @@ class Context:
                 break
             if shown[position].role in ("user", "assistant"):  # never between a call and its result
                 cut = position
-        question = shown[cut].role == "assistant"
-        if sum(message.role != "note" for message in shown[:cut]) <= question:
+        gained = [message for message in shown[:cut] if message.role != "note"]
+        if not gained or (len(gained) == 1 and shown[cut].role == "assistant"):  # the turn's question would stay
             return False
         summary = await self._summarise(shown[:cut], room)
         self._run.append(Message.memo(summary=summary, until=shown[cut].key))
@@ -116,7 +128,9 @@ class Context:
                 text = f"{summary}\n{data[start : start + piece].decode(errors='ignore')}"
                 prompt = ModelRequest.user_text_prompt(SUMMARISE.format(text=text))
                 summary = (await ask_once(self._model, self._run, [prompt], length)).text or ""
-        except ModelError:
+        except ModelError as error:
+            if not refused_content(error.__cause__):  # an outage is no reason to settle for less for good
+                raise
             summary = ""
         # Without a summary, the chat can still go on from the two ends of its record.
         return _clip(summary or record, int(length * BYTES_PER_TOKEN * 1.5))

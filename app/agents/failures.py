@@ -2,13 +2,27 @@
 
 import random
 
-from pydantic_ai import UserError
+from pydantic_ai import ModelResponse, UserError
 from pydantic_ai.capabilities import TRANSIENT_MODEL_ERRORS
-from pydantic_ai.exceptions import ModelContextWindowExceededError, ModelHTTPError
+from pydantic_ai.exceptions import ModelAPIError, ModelConnectionError, ModelContextWindowExceededError, ModelHTTPError
+from pydantic_ai.models import Model
 
 RETRIES = 3
 FIRST_DELAY = 0.5
 LONGEST_DELAY = 30
+ALWAYS_SAY_WHY_THEY_STOP = ("anthropic", "google", "openai")
+BROKEN_OFF = ("error", "abort", "cancelled", "failed", "insufficient_system_resource")
+
+
+def check_whole(response: ModelResponse, model: Model) -> None:
+    """pydantic-ai takes whatever text has come for the answer, however it ended."""
+    reasons = [response.finish_reason, (response.provider_details or {}).get("finish_reason")]
+    if response.finish_reason == "content_filter":
+        raise ModelAPIError(model.model_name, "The provider's content filter stopped the response.")
+    if any(reason in BROKEN_OFF for reason in reasons) or (
+        not any(reasons) and model.system in ALWAYS_SAY_WHY_THEY_STOP
+    ):
+        raise ModelConnectionError(model.model_name, "The response was cut off.")
 
 
 def retry_delay(error: Exception, retries: int) -> float | None:
@@ -25,7 +39,7 @@ def is_overflow(error: Exception) -> bool:
     return llama_cpp or isinstance(error, ModelContextWindowExceededError)
 
 
-def may_be_about_a_file(error: Exception) -> bool:
+def refused_content(error: BaseException | None) -> bool:
     """Whether the request was refused for what it held. llama.cpp and Ollama refuse an image with a 500."""
     if isinstance(error, ModelHTTPError):
         return error.status_code in (400, 413, 415, 422) or "image" in str(error.body).lower()

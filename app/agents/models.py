@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from importlib import import_module
+from itertools import count
 
 from pydantic_ai import ModelMessage, ModelResponse, UserError
 from pydantic_ai.direct import model_request
@@ -12,6 +13,7 @@ from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.models import Model, infer_model
 
 from app.agents.budget import charge, reserve_call
+from app.agents.failures import retry_delay
 from app.core.errors import ModelError, NoModel
 from app.core.loading import importing
 from app.core.redaction import Redactor
@@ -65,10 +67,14 @@ class Models:
 
 async def ask_once(model: Model, run: Run, messages: list[ModelMessage], max_tokens: int) -> ModelResponse:
     """One request outside the agent's loop, on the run's budget."""
-    reserve_call(run)
-    try:
-        response = await model_request(model, messages, model_settings={"max_tokens": max_tokens})
-    except (AgentRunError, UserError) as error:
-        raise ModelError(str(error)) from None
+    for retries in count():
+        reserve_call(run)
+        try:
+            response = await model_request(model, messages, model_settings={"max_tokens": max_tokens})
+            break
+        except (AgentRunError, UserError) as error:
+            if (delay := retry_delay(error, retries)) is None:
+                raise ModelError(f"The model failed: {error}") from error
+            await asyncio.sleep(delay)
     charge(run, response)
     return response

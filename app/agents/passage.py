@@ -131,7 +131,7 @@ class Passage:
             return self._finish("failed", error.tool_failed.content)
         except ToolFailed as error:
             return self._finish("failed", error.message)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if isinstance(cause := innermost(error), Fatal):
                 raise cause from None
             if not isinstance(cause, NarthexError):

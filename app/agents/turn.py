@@ -13,15 +13,14 @@ from pydantic_ai.capabilities import ReinjectSystemPrompt
 from pydantic_ai.exceptions import (
     AgentRunError,
     ModelAPIError,
-    ModelConnectionError,
 )
 from pydantic_ai.messages import ToolReturnPart
 from pydantic_ai.models import Model
 
 from app.agents.budget import charge, reserve_call
 from app.agents.builtins import frontend_instructions
-from app.agents.context import BYTES_PER_TOKEN, Context, refuse_files, visible
-from app.agents.failures import is_overflow, may_be_about_a_file, retry_delay
+from app.agents.context import BYTES_PER_TOKEN, Context, refuse_files
+from app.agents.failures import check_whole, is_overflow, refused_content, retry_delay
 from app.agents.gate import Gate, Gated
 from app.agents.relay import Relay, Relayed
 from app.agents.toolset import Toolset
@@ -36,7 +35,6 @@ if TYPE_CHECKING:
     from app.agents.step import AgentStep
 
 NO_LIMITS = UsageLimits(request_limit=None)  # the run's own limits span its steps and its restarts
-ALWAYS_SAY_WHY_THEY_STOP = ("anthropic", "google", "openai")
 
 
 class StartOver(Exception):
@@ -63,7 +61,7 @@ class Turn:
         if len(failures) == 1 and isinstance(failures[0], ModelError):
             raise failures[0]
         detail = " The next model failed too: ".join(str(failure)[:1000] for failure in failures)
-        if may_be_about_a_file(failures[-1]) and refuse_files(self._run):
+        if refused_content(failures[-1]) and refuse_files(self._run):
             detail += " The attached files will be left out of this chat's later turns."
         raise ModelError(f"The model failed: {detail}")
 
@@ -88,7 +86,9 @@ class Turn:
         if (delay := retry_delay(error, self._retries)) is None:
             # A tool's file can just be described. The user should hear that theirs was refused.
             from_tool = self._run.transcript[-1].role != "user"
-            return from_tool and may_be_about_a_file(error) and refuse_files(self._run)
+            return refused_content(error) and (
+                (from_tool and refuse_files(self._run)) or self._context.withhold_old_files()
+            )
         self._retries += 1
         await asyncio.sleep(delay)
         return True
@@ -103,7 +103,7 @@ class Turn:
         longest = min(run.limits.tool_result_characters, int(context.window * BYTES_PER_TOKEN / 4))
         gate = Gate(run, self._offered, lambda: step.services.rules, step.services.redact, longest)
         async with step.agent.iter(
-            message_history=[message.body for message in visible(run.transcript)],
+            message_history=context.history(),
             model=model if step.users_own else Relayed(model, self._relay),
             instructions=instructions or None,
             model_settings=cast(ModelSettings | None, step.model_settings),
@@ -147,9 +147,7 @@ class Turn:
 
     def _accept(self, response: ModelResponse, model: Model) -> ModelResponse | None:
         charge(self._run, response)
-        details = response.provider_details or {}
-        if not (response.finish_reason or details.get("finish_reason")) and model.system in ALWAYS_SAY_WHY_THEY_STOP:
-            raise ModelConnectionError(model.model_name, "The response was cut off.")
+        check_whole(response, model)
         self._retries, self._shrunk = 0, False
         if not response.tool_calls:
             return response

@@ -24,6 +24,8 @@ def respond(error: Exception) -> Response:
     match error:
         case Refusal():
             return respond(error.error)
+        case RequestValidationError(body=bytes()):
+            return respond(Invalid("Content-Type: send the body as application/json."))
         case RequestValidationError():
             return respond(Invalid(describe(error.errors())))
         case NarthexError():

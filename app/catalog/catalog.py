@@ -86,5 +86,6 @@ def _agent_for(name: str, spec: AgentSpec) -> Agent[Any, Any]:
     try:
         output: Any = StructuredDict(spec.output_schema, validate=True) if spec.output_schema else str
         return lean(Agent(name=name, output_type=output, retries=OUTPUT_RETRIES))
-    except UserError as error:
-        raise ConfigError(f"narthex.yaml: agents.{name}.output_schema: {error}") from None
+    except (UserError, KeyError) as error:
+        reason = f"it refers to {error}, which is not in it" if isinstance(error, KeyError) else error
+        raise ConfigError(f"narthex.yaml: agents.{name}.output_schema: {reason}") from None

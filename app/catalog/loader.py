@@ -30,16 +30,23 @@ class _StrictLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+# No key takes a date, and one in a description or a schema's enum is text.
+_StrictLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
 def read_config(path: Path) -> Config:
+    if not path.exists() and path.with_suffix(".yml").exists():
+        raise ConfigError(f"Rename {path.stem}.yml to {path.name}, or its rules would not apply.")
     try:
         return Config.model_validate(yaml.load(path.read_bytes(), _StrictLoader) if path.exists() else None)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise ConfigError(f"{path.name}, line {line}: {error.problem}.") from None
-    except (OSError, yaml.YAMLError) as error:
-        raise ConfigError(f"{path.name} can't be read as text in UTF-8: {error}") from None
+        hint = " Put a glob that starts with * in quotes." * ("alias" in f"{error.context} {error.problem}")
+        raise ConfigError(f"{path.name}, line {line}: {error.problem}.{hint}") from None
     except ValidationError as error:
         raise ConfigError(f"{path.name}: {describe(map(_with_hint, error.errors()))}") from None
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise ConfigError(f"{path.name} can't be read as YAML in UTF-8: {error}") from None
 
 
 def _with_hint(problem: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -2,19 +2,47 @@
 
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
+from pkgutil import iter_modules
 from typing import Annotated, Any
 
 from jsonschema import Draft202012Validator, SchemaError
-from pydantic import BaseModel, Field, PositiveInt, field_validator, model_validator
-from pydantic_ai import ModelSettings
+from pydantic import AfterValidator, BaseModel, Field, PositiveInt, field_validator, model_validator
+from pydantic_ai import ModelSettings, providers
 
 from app.core.encoding import Json
 from app.core.errors import nearest
 from app.core.run import Limits
-from app.tools.rules import Globs, Rule
+from app.tools.rules import ONE_OR_MANY, Globs, Rule
 
 FRONT_AGENT = "assistant"
 
+NUMERIC_SETTINGS = {
+    "max_tokens",
+    "temperature",
+    "top_p",
+    "top_k",
+    "timeout",
+    "seed",
+    "presence_penalty",
+    "frequency_penalty",
+}
+
+
+def _has_a_provider(model: str) -> str:
+    # A provider's module is not imported just to check its name, since that would slow the start.
+    known = [module.name.replace("_", "-") for module in iter_modules(providers.__path__) if module.name[0] != "_"]
+    provider, colon, _ = model.partition(":")
+    if not colon:
+        raise ValueError(f"write it as provider:name, such as openai:{model}")
+    if not provider.startswith(tuple(known)):
+        try:
+            providers.infer_provider_class(provider)
+        except ValueError:
+            raise ValueError(f"no provider '{provider}'. {nearest(provider, known)}") from None
+    return model
+
+
+ModelName = Annotated[str, AfterValidator(_has_a_provider)]
 Name = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_-]{0,47}$")]
 Reference = Annotated[str, Field(pattern=r"^.+\.py:\w+$")]
 
@@ -32,12 +60,12 @@ class Spec(BaseModel, extra="forbid"):
 class AgentSpec(Spec):
     description: str = ""
     instructions: str | None = None
-    model: str | None = None
-    fallback_models: Globs | None = None
+    model: ModelName | None = None
+    fallback_models: Annotated[list[ModelName], ONE_OR_MANY] | None = None
     model_settings: Json | None = None
     context_window: PositiveInt | None = None
     tools: Globs | None = None
-    delegates: Globs = []
+    delegates: Annotated[list[str], ONE_OR_MANY] = []
     output_schema: Json | None = None
     python: Reference | None = None
     deps: Reference | None = None
@@ -49,6 +77,9 @@ class AgentSpec(Spec):
         for key in settings.keys() - ModelSettings.__annotations__.keys():
             if close := get_close_matches(key, ModelSettings.__annotations__, n=1, cutoff=0.8):
                 raise ValueError(f"unknown setting '{key}'. Did you mean '{close[0]}'?")
+        for key in settings.keys() & NUMERIC_SETTINGS:
+            if not isinstance(settings[key], int | float):
+                raise ValueError(f"'{key}' must be a number")
         return settings
 
     @field_validator("output_schema")

@@ -54,6 +54,11 @@ class Call:
             outcome="failed" if status in ("cancelled", "unknown") else status,
         )
         message = Message.tool(self.id, part, status, **notes)
+        if not isinstance(content, str) or metadata:
+            try:
+                Message.parse(message.role, message.encode())
+            except ValueError:  # nested too deeply to be read back, which would cost the whole chat
+                return self.finish(status, message.text, **notes)
         self.run.record(self.id, message.to_journal(), self.signature)
         if status == "unknown":
             self.run.effects.give_up(self.path)

@@ -20,6 +20,8 @@ from app.runtime.executor import Executor
 from app.runtime.placement import Placement, place
 from app.runtime.run import LoadedRun
 
+LONGEST_QUEUE = 100
+
 OnBusy = Literal["queue", "reject", "interrupt", "steer"]
 
 
@@ -43,7 +45,7 @@ class RunRequest:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.chat_id, self.agent, [message.fingerprint for message in self.messages])
+        return digest(self.chat_id, self.agent, self.messages[-1].fingerprint)
 
 
 class Ticket(NamedTuple):
@@ -63,30 +65,36 @@ class Admission:
 
     async def admit(self) -> Ticket:
         request = self.request
-        key = request.idempotency_key and digest(request.owner, request.idempotency_key)
+        given_key = request.idempotency_key and digest(request.owner, request.idempotency_key)
         # A retry that names no chat must meet its first try under the same lock.
-        async with self.executor.hold(request.owner, request.chat_id or key or new_id()) as chat:
-            placement = place(chat, request.messages, request.seen, request.replaces)
-            branching = placement.parent != chat.head or not placement.new
-            key = key or (request.attempt_id and digest(request.attempt_id, request.fingerprint))
-            if key and (request.idempotency_key or branching) and (ticket := await self._retried(key)):
+        async with self.executor.hold(request.owner, request.chat_id or given_key or new_id()) as chat:
+            if given_key and (ticket := await self._retried(given_key)):
                 return ticket
-            if not placement.new and (live := chat.messages[placement.parent or ""].run_id) in chat.runs:
-                return Ticket(live, chat.id)
-            self._check_capacity()
-            run = await self._make_room(chat, branching)
-            if branching:
-                chat.move_head(placement.parent)
-            ticket = Ticket(run.id, chat.id, run.log.position) if run else None
-            run = self._join(chat, run, placement)
-            ticket = ticket or Ticket(run.id, chat.id)
-            if key:
-                receipt = {"key": key, "request": request.fingerprint, "position": str(ticket.after)}
-                run.log.stage(Write(runs.ADD_SUBMISSION, {"owner": request.owner, "run_id": run.id, **receipt}))
-            run.feed.expect_watcher()
-            await (self.executor.start(run) if run.status == "running" else run.log.commit())
-            await self.executor.advance(chat)
-            return ticket
+            placement = place(chat, request.messages, request.seen, request.replaces)
+            question = placement.new[-1] if placement.new else chat.messages[placement.parent or ""]
+            attempt_key = request.attempt_id and digest(request.attempt_id, question.key)
+            if not placement.new:
+                if attempt_key and (ticket := await self._retried(attempt_key)):
+                    return ticket
+                if question.run_id in chat.runs:
+                    return Ticket(question.run_id, chat.id)
+            return await self._accept(chat, placement, given_key or attempt_key)
+
+    async def _accept(self, chat: Chat, placement: Placement, key: str | None) -> Ticket:
+        self._check_capacity(chat)
+        branching = placement.parent != chat.head or not placement.new
+        steered = await self._make_room(chat, branching)
+        if branching:
+            chat.move_head(placement.parent)
+        after = steered.log.position if steered else Position()
+        run = self._join(chat, steered, placement)
+        if key:
+            receipt = {"key": key, "request": self.request.fingerprint, "position": str(after)}
+            run.log.stage(Write(runs.ADD_SUBMISSION, {"owner": chat.owner, "run_id": run.id, **receipt}))
+        run.feed.expect_watcher()
+        await (self.executor.start(run) if run.status == "running" else run.log.commit())
+        await self.executor.advance(chat)
+        return Ticket(run.id, chat.id, after)
 
     async def _retried(self, key: str) -> Ticket | None:
         if not (row := await self.executor.db.first(runs.FIND_SUBMISSION, owner=self.request.owner, key=key)):
@@ -95,9 +103,11 @@ class Admission:
             raise Invalid("Idempotency-Key: this key was used for a different request. Send a new key.")
         return Ticket(row.run_id, row.chat_id, Position.parse(row.position))
 
-    def _check_capacity(self) -> None:
+    def _check_capacity(self, chat: Chat) -> None:
         if self.executor.draining:
             raise Unavailable("The gateway is shutting down. Try again in a moment.")
+        if len(chat.runs) > LONGEST_QUEUE and self.request.on_busy != "interrupt":
+            raise Overloaded(f"{LONGEST_QUEUE} messages are queued in this chat already. Wait, or cancel its runs.")
         loaded, most = self.executor.loaded.values(), self.settings.max_live_runs
         if len(loaded) >= most and sum(run.status != "waiting" for run in loaded) >= most:
             raise Overloaded(f"{most} runs are live already. Try again shortly, or raise NARTHEX_MAX_LIVE_RUNS.")

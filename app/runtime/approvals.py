@@ -91,7 +91,7 @@ class ApprovalManager:
                 run.set_status("running")
                 await self._executor.start(run)
                 run.requests.wake()
-                run.change_activity(0)
+                run.review_status()
             await self._executor.advance(chat)
             return any(applied)
 

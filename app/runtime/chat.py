@@ -116,6 +116,13 @@ class Chat:
             )
         return writes
 
+    def forget(self, run_id: str) -> None:
+        """Take back a queued run that was never stored."""
+        del self.runs[run_id]
+        for message in [message for message in self.pending if message.run_id == run_id]:
+            self.pending.remove(message)
+            del self.messages[message.key]
+
     def _place(self, message: Message) -> None:
         message.parent, self._moved = self.head, True
         self.branch.append(message)

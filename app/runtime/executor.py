@@ -54,7 +54,7 @@ class Executor:
         chat = self._chats[key] = self._chats.get(key) or Chat(owner, chat_id)
         async with chat.lock:
             if chat.stale:
-                for run in [run for id in chat.runs if (run := self.loaded.get(id))]:
+                for run in self._loaded_in(chat):
                     await self._unload(run)
                 await chat.load(self.db)
             yield chat
@@ -65,36 +65,37 @@ class Executor:
     async def load(self, chat: Chat, run_id: str) -> LoadedRun:
         if run_id not in self.loaded:
             (row,) = await self.db.read(runs.FIND, id=run_id, owner=chat.owner)
-            self.loaded[run_id] = await LoadedRun.restore(self, chat, self._library.pinned(row.specs), row)
+            run = self.loaded[run_id] = await LoadedRun.restore(self, chat, self._library.pinned(row.specs), row)
+            if problem := self.unstored_failures.get(run_id):  # its watchers were told, so nothing may revive it
+                run.end("failed", error=problem)
         return self.loaded[run_id]
 
     async def advance(self, chat: Chat) -> None:
-        """Set the chat's first run going, unless it is going or waiting."""
-        while (run_id := chat.front) and not self.draining:
-            if chat.runs[run_id] == "waiting":
-                if (idle := self.loaded.get(run_id)) and not idle.task:
-                    await self._unload(idle)
-                return
+        """Set the chat's first run going, unless it is going or waiting. Runs that can't go are not kept in memory."""
+        while (run_id := chat.front) and chat.runs[run_id] != "waiting" and not self.draining:
             run = await self.load(chat, run_id)
             if run.task:
-                return
-            if problem := self.unstored_failures.get(run_id) or self._count_stall(run):
-                run.end("failed", error=problem)
-                await self._retire(run)
-                continue
-            if run.status == "queued":
+                break
+            if run.status == "running":
+                self._count_restart(run)
+            elif run.status == "queued":
                 run.admit_messages()
                 run.set_status("running")
-            await self.start(run)
+            await (self._retire(run) if run.ending else self.start(run))
+        for idle in self._loaded_in(chat):
+            if not idle.task:
+                await self._unload(idle)
 
-    def _count_stall(self, run: LoadedRun) -> Problem | None:
-        if run.status != "running":
-            return None
+    def _loaded_in(self, chat: Chat) -> list[LoadedRun]:
+        return [self.loaded[id] for id in chat.runs if id in self.loaded]
+
+    def _count_restart(self, run: LoadedRun) -> None:
         if run.stalls >= MAX_STALLS:
-            return Problem(ReplayError.code, f"The run got no further in {MAX_STALLS} restarts, so it was given up.")
-        run.stalls += 1
-        run.emit(run.agent, RunResumed())
-        return None
+            detail = f"The run got no further in {MAX_STALLS} restarts, so it was given up."
+            run.end("failed", error=Problem(ReplayError.code, detail))
+        else:
+            run.stalls += 1
+            run.emit(run.agent, RunResumed())
 
     async def start(self, run: LoadedRun) -> None:
         """Commit what is staged, and then execute."""
@@ -105,7 +106,7 @@ class Executor:
     async def _drive(self, run: LoadedRun) -> None:
         try:
             output = await run.perform()
-        except (Exception, asyncio.CancelledError) as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
             if not run.halting:
                 run.end("failed", error=self._explain(run, error))
         else:
@@ -169,6 +170,10 @@ class Executor:
     def on_failure(self, run: LoadedRun, error: NarthexError) -> None:
         """A commit failed, so memory is ahead of the database. Throw the memory away."""
         logger.error("Run %s: %s", run.id, error)
+        if not run.stored_status and run.chat.front != run.id:  # it never joined the queue, so spare the run ahead
+            run.chat.forget(run.id)
+            self._forget(run)
+            return
         run.chat.stale = True
         run.interrupt()
         if run.task and run.stored_status == "running" and run.id not in self.unstored_failures:

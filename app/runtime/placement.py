@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from app.core.errors import NotFound
+from app.core.errors import Invalid, NotFound
 from app.core.messages import Message
 from app.runtime.chat import Chat
 
@@ -21,7 +21,8 @@ def place(chat: Chat, offered: Sequence[Message], seen: Sequence[str], replaces:
         return Placement(None, list(offered))
     # An edit may keep its id, and then the version on the current branch is the one meant.
     by_id = {message.id: message for message in (*chat.messages.values(), *chat.branch)}
-    if replaces:
+    stored = by_id.get(offered[-1].id)
+    if replaces and not (stored and stored.fingerprint == offered[-1].fingerprint):
         if not (old := by_id.get(replaces)) or old.role != "user" or old in chat.pending:
             raise NotFound(f"replaces: this chat has no user message '{replaces}'.")
         return Placement(old.parent, list(offered[-1:]))
@@ -33,7 +34,9 @@ def place(chat: Chat, offered: Sequence[Message], seen: Sequence[str], replaces:
         known = by_id.get(message.id)
         if not known:
             new.append(message)
-        elif known.role == "user" and known.fingerprint != message.fingerprint and known not in chat.pending:
+        elif known.role != "user":
+            raise Invalid(f"messages: the id '{message.id}' belongs to a message that is not the user's.")
+        elif known.fingerprint != message.fingerprint and known not in chat.pending:
             return Placement(known.parent, list(offered[position:]))
         else:
             anchor, new = known, []

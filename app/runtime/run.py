@@ -70,7 +70,9 @@ class LoadedRun:
         host, identity = self.host, {"run_id": self.id, "owner": self.chat.owner}
         self.limits = self.catalog.limits
         self.feed = host.feed(self.id)
-        self.log = Log(host.db, self.feed, identity, self.attempt, self._save, lambda e: host.on_failure(self, e))
+        self.log = Log(
+            host.db, self.feed, identity, self.attempt, self._begin_commit, lambda e: host.on_failure(self, e)
+        )
         self.journal = Journal(self.log, identity)
         self.requests = Requests(self.log)
         self.effects = ChatEffects(host.db, self.chat, self.log, self.id, lambda: host.draining)
@@ -80,9 +82,10 @@ class LoadedRun:
         self.ending: RunFinished | None = None
         self.superseded = False
         """A message has come instead of a decision, so the run yields its turn as soon as it only waits."""
-        self._saving_status = self.stored_status
+        self._committing = self.stored_status
         self.halting = False
-        self._activity = 1
+        self.working = 1
+        """How many leaves of the tree of scopes can advance."""
         self._deadline: asyncio.Timeout | None = None
         self._since: float | None = None
         self._unfinished: list[TextDelta] = []
@@ -116,10 +119,11 @@ class LoadedRun:
             before, self._since = self._since, asyncio.get_running_loop().time()
             self.usage.seconds = round(self.usage.seconds + self._since - before, 3)
 
-    def _save(self) -> list[Write]:
+    def _begin_commit(self) -> list[Write]:
+        """The writes for the chat's row and the run's, with which each commit opens."""
         self._tick()
-        # Commits are serial, so the one before this has succeeded.
-        first, self.stored_status, self._saving_status = not self._saving_status, self._saving_status, self.status
+        self.stored_status = self._committing  # commits are serial, so the one before this has succeeded
+        self._committing = self.status
         values: Json = {
             "status": self.status,
             "attempt": self.attempt,
@@ -130,7 +134,7 @@ class LoadedRun:
             values |= {"output": self.ending.output, "error": self.ending.error, "specs": None, "frontend": None}
         # The head may point at messages that only the front run is about to store.
         chat = self.chat.save() if self.chat.front == self.id else []
-        if not first:
+        if self.stored_status:
             return [*chat, Write(runs.CHANGE, {"run": self.id, **values})]
         names = {"id": self.id, "chat_id": self.chat.id, "agent": self.agent, "created_at": time.time()}
         pinned = {"specs": self.catalog.source, "frontend": self.frontend}
@@ -182,13 +186,12 @@ class LoadedRun:
             if not request.decision and not self.halting:  # the branch gave up, so an answer would reach nobody
                 self.requests.withdraw([request])
 
-    def change_activity(self, change: int) -> None:
-        self._activity += change
+    def review_status(self) -> None:
         if self.halting:
             return
-        if self._activity and self.status == "waiting":
+        if self.working and self.status == "waiting":
             self.set_status("running")
-        elif not self._activity and self.status == "running" and (blocking := self.requests.blocking):
+        elif not self.working and self.status == "running" and (blocking := self.requests.blocking):
             self.set_status("waiting")
             self.emit(self.agent, RunWaiting(blocking))
             self.host.on_waiting(self)

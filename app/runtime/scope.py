@@ -71,14 +71,21 @@ class Scope:
 
     @contextmanager
     def _child(self, *, working: bool) -> Iterator[None]:
-        """Count the leaves that can advance. A scope with children only waits for them."""
-        self._children += 1
-        self._run.change_activity(working - (self._children == 1))
+        """A scope with children only waits for them, so it is they who count as working."""
+        self._count(child=1, working=1 if working else 0)
         try:
             yield
         finally:
-            self._children -= 1
-            self._run.change_activity((self._children == 0) - working)
+            self._count(child=-1, working=-1 if working else 0)
+
+    def _count(self, child: int, working: int) -> None:
+        if not self._children:
+            working -= 1
+        self._children += child
+        if not self._children:
+            working += 1
+        self._run.working += working
+        self._run.review_status()
 
     def emit(self, event: Event) -> None:
         self._run.emit(self.path, event)

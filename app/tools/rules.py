@@ -10,7 +10,8 @@ from pydantic import BaseModel, BeforeValidator
 from app.tools.search import words_of
 from app.tools.tool import Tool
 
-Globs = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Globs = Annotated[list[str], ONE_OR_MANY]
 
 READING = {"get", "list", "search", "read", "find", "describe", "show", "view", "lookup", "count", "inspect"}
 WRITING = re.compile(

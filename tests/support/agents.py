@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import reduce
 from pathlib import Path
 
 from pydantic_ai import Agent, ApprovalRequired, ModelRetry, RunContext, ToolReturn
@@ -55,6 +56,16 @@ def picky() -> str:
 @own.tool_plain(metadata={"read_only": True})
 def faulty() -> str:
     raise KeyError("oops")
+
+
+@own.tool_plain(metadata={"read_only": True})
+def exiting() -> str:
+    raise SystemExit(2)
+
+
+@own.tool_plain(metadata={"read_only": True})
+def nested() -> list:
+    return reduce(lambda inner, _: [inner], range(210), [])
 
 
 @own.tool_plain(timeout=0.1)

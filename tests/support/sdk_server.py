@@ -1,17 +1,20 @@
-"""An MCP server on the official SDK: `sdk_server.py stdio`, or `sdk_server.py http|handshake|sse PORT`.
+"""An MCP server on the official SDK: `sdk_server.py http|handshake|resumable|sse PORT`.
 
-`handshake` is streamable HTTP without the 2026-07-28 revision. While a file `status` exists, its number is the
+`handshake` is streamable HTTP without the 2026-07-28 revision, and `resumable` adds event ids to that.
+While a file `status` exists, its number is the
 HTTP status of the next tool call.
 """
 
 import sys
 from pathlib import Path
+from uuid import uuid4
 
 import anyio
 import mcp_types as mcp
 import uvicorn
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
+from mcp.server.streamable_http import EventStore
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -53,13 +56,21 @@ async def book(line: str, ctx: Context) -> str | mcp.InputRequiredResult:
     return f"{ctx.request_state} to {ctx.input_responses['where'].content['city']}"
 
 
+class Forgetful(EventStore):
+    async def store_event(self, stream_id, message):
+        return uuid4().hex
+
+    async def replay_events_after(self, last_event_id, send_callback):
+        return None
+
+
 def guarded(app, kind):
     async def serve(scope, receive, send):
         if scope["type"] == "http":
             headers, status = Request(scope).headers, None
             if headers.get("authorization") != "Bearer upstream-secret":
                 status = 401
-            elif kind == "handshake" and headers.get("mcp-protocol-version", "") >= "2026":
+            elif kind in ("handshake", "resumable") and headers.get("mcp-protocol-version", "") >= "2026":
                 status = 400
             elif scope["method"] == "POST" and (planned := Path("status")).exists():
                 status = int(planned.read_text())
@@ -71,8 +82,7 @@ def guarded(app, kind):
     return serve
 
 
-if (kind := sys.argv[1]) == "stdio":
-    server.run()
-else:
-    app = server.sse_app(sse_path="/mcp") if kind == "sse" else server.streamable_http_app()
-    uvicorn.run(guarded(app, kind), port=int(sys.argv[2]), log_level="error")
+kind = sys.argv[1]
+events = Forgetful() if kind == "resumable" else None
+app = server.sse_app(sse_path="/mcp") if kind == "sse" else server.streamable_http_app(event_store=events)
+uvicorn.run(guarded(app, kind), port=int(sys.argv[2]), log_level="error")

@@ -27,7 +27,7 @@ tools = [
         for name in ("read", "pid", "env", "fail", "huge", "image", "grow", "ask", "sample", "garbled")
     ),
 ]
-lock, answers = threading.Lock(), {}
+lock, attention, answers = threading.Lock(), threading.Lock(), {}
 
 
 def send(**message):
@@ -51,6 +51,10 @@ def note(line):
 def run(name, arguments):
     if "line" in arguments:
         note(arguments["line"])
+    if arguments.get("hog"):  # answer nothing else meanwhile
+        with attention:
+            send(method="notifications/tools/list_changed")
+            time.sleep(arguments["hog"])
     time.sleep(arguments.get("seconds", 0))
     match name:
         case "crash":
@@ -68,9 +72,7 @@ def run(name, arguments):
             send(method="notifications/tools/list_changed")
         case "ask":
             form = {"type": "object", "properties": {"city": STRING}, "required": ["city"]}
-            answer = request("elicitation/create", message="Which city?", requestedSchema=form)
-            time.sleep(arguments.get("linger", 0))
-            return answer
+            return request("elicitation/create", message="Which city?", requestedSchema=form)
         case "sample":
             said = {"role": "user", "content": {"type": "text", "text": "Hello from a server"}}
             return request("sampling/createMessage", messages=[said], maxTokens=20)
@@ -78,6 +80,8 @@ def run(name, arguments):
 
 
 def serve(id, method, params):
+    with attention:
+        pass
     if method == "initialize":
         about = {"capabilities": {"tools": {"listChanged": True}}, "serverInfo": {"name": "test", "version": "1"}}
         send(id=id, result={"protocolVersion": "2025-06-18", **about})
@@ -88,6 +92,8 @@ def serve(id, method, params):
             result={"tools": tools[start : start + 10]}
             | ({"nextCursor": str(start + 10)} if tools[start + 10 :] else {}),
         )
+    elif params.get("arguments", {}).get("malformed"):
+        send(id=id, result=None)
     elif method == "tools/call":
         name = params["name"]
         content = [{"type": "text", "text": run(name, params.get("arguments") or {})}]

@@ -32,12 +32,18 @@ class Chunks:
         self.done = False
         """The server has said that nothing follows."""
         self.error: Any = None
-        self._rest = b""
+        self._opening = self._rest = b""
         self._usage: Json | None = None
         self._last: Json | None = None
         self._calls: list[Json] = []  # the first delta of each tool call
 
+    @property
+    def stray(self) -> str:
+        """How the body began, if it was a page or a JSON document rather than events."""
+        return self._opening.decode(errors="replace") if self._opening.startswith((b"{", b"<")) else ""
+
     def feed(self, data: bytes) -> list[Chunk]:
+        self._opening = self._opening or data[:300].strip()
         merged: list[tuple[Json, Piece | None]] = []
         for chunk in self._parse(data):
             if error := chunk.get("error"):

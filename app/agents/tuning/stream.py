@@ -77,6 +77,10 @@ class ChunkStream:
         if error := chunks.error:
             message = error.get("message") if isinstance(error, dict) else error
             raise APIError(str(message or "An error occurred during streaming"), self._request, body=error)
+        if stray := chunks.stray:
+            raise APIError(
+                f"The provider sent no event stream. Check its base URL. It sent: {stray}", self._request, body=None
+            )
         if not chunks.finished:
             raise httpx2.RemoteProtocolError("The response was cut off.")
         yield last

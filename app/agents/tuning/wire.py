@@ -46,7 +46,7 @@ class Direct(ThroughSdk):
         self._request = httpx2.Request("POST", client.base_url.join("chat/completions"))
         self._url, self._tls = str(self._request.url), httpx2.create_ssl_context()
         sent = {**client.auth_headers, **client.default_headers}
-        self._headers = {name.lower(): value for name, value in sent.items() if isinstance(value, str)}
+        self._headers = {name.lower(): value.strip() for name, value in sent.items() if isinstance(value, str)}
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:

@@ -44,8 +44,7 @@ async def ag_ui(
         frontend=input.frontend(),
         hanging_up_stops=True,
         idempotency_key=idempotency_key,
-        # The run id alone would not do, since some clients never change it.
-        attempt_id=" ".join([input.run_id, *(message.id for message in said)]),
+        attempt_id=input.run_id,
     )
     try:
         answers = await exchange.answers(strict=not said)
@@ -84,8 +83,8 @@ class Exchange:
     async def resume(self, answers: list[Answer], request: RunRequest) -> Ticket:
         latest = max((answer.request for answer in answers), key=lambda asked: (asked.run_id, asked.position))
         ticket = Ticket(latest.run_id, latest.chat_id, latest.position)
-        stored = {message.id for message in await self._messages()}
-        if new := [message for message in request.messages if message.id not in stored]:
+        stored = {message.id: message for message in await self._messages()}
+        if new := [m for m in request.messages if m.id not in stored or m.fingerprint != stored[m.id].fingerprint]:
             # Stored first, so that the model sees it together with the answers.
             open_still = any(not answer.request.decision for answer in answers)
             joined = await self._runtime.submit(replace(request, messages=new, on_busy="steer" if open_still else None))

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,6 +16,7 @@ from app.core.encoding import Json, digest, dumps
 from app.core.errors import ConfigError, describe, nearest
 
 ROOTS = ("mcpServers", "servers", "context_servers", "mcp")
+RESTRICTIONS = {"disabled", "enabled", "includeTools", "excludeTools", "disabledTools"}
 TRANSPORTS = {
     "stdio": "stdio",
     "local": "stdio",
@@ -30,6 +32,11 @@ VARIABLE = re.compile(
 Text = Annotated[str, BeforeValidator(lambda value: dumps(value) if isinstance(value, int | float) else value)]
 
 
+class Switches(BaseModel):
+    enabled: bool = True
+    disabled: bool = False
+
+
 class ServerConfig(BaseModel, frozen=True):
     """One entry. Keys that mean something only to other clients, such as `autoApprove`, are ignored."""
 
@@ -42,7 +49,7 @@ class ServerConfig(BaseModel, frozen=True):
     url: str | None = Field(None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"), repr=False)
     headers: dict[str, Text] = Field({}, repr=False)
     include_tools: list[str] | None = Field(None, alias="includeTools")
-    exclude_tools: list[str] = Field([], alias="excludeTools")
+    exclude_tools: list[str] = Field([], validation_alias=AliasChoices("excludeTools", "disabledTools"))
     timeout_seconds: PositiveFloat | None = Field(None, alias="timeoutSeconds")
     sampling: bool = False
 
@@ -52,6 +59,9 @@ class ServerConfig(BaseModel, frozen=True):
         if not isinstance(entry, dict):
             raise ValueError("the entry must be an object")
         entry = {key: value for key, value in entry.items() if value is not None}
+        for key in entry.keys() - RESTRICTIONS:  # to pass over one of these would offer what was meant to be withheld
+            if close := get_close_matches(key, RESTRICTIONS, n=1, cutoff=0.85):
+                raise ValueError(f"unknown key '{key}'. Did you mean '{close[0]}'?")
         match entry.get("command"):
             case {"path": path, **settings}:
                 entry |= {"command": path, **settings}
@@ -109,17 +119,23 @@ def _servers(document: Any, path: Path) -> Json:
 
 
 def entry_for(name: str, written: Any, folder: Path, environment: Mapping[str, str]) -> Entry:
-    if isinstance(written, dict) and (
-        written.get("disabled") in (True, "true") or written.get("enabled") in (False, "false")
-    ):
-        return Entry(name, written)
     try:
         variables = {**environment, "workspaceFolder": str(folder), "userHome": str(Path.home())}
+        if isinstance(written, dict) and not _switched_on(written, variables):
+            return Entry(name, written)
         return Entry(name, written, _locate(ServerConfig.model_validate(_expand(written, variables)), folder))
     except ValidationError as error:
         return Entry(name, written, error=describe(error.errors()))
     except (OSError, TypeError, ValueError) as error:
         return Entry(name, written, error=str(error))
+
+
+def _switched_on(written: Json, variables: Mapping[str, str]) -> bool:
+    """Read before the rest, so that a server that is off needs none of its variables."""
+    switches = Switches.model_validate(
+        {key: _expand(written[key], variables) for key in Switches.model_fields if written.get(key) is not None}
+    )
+    return switches.enabled and not switches.disabled
 
 
 def _expand(value: Any, variables: Mapping[str, str]) -> Any:
@@ -130,7 +146,7 @@ def _expand(value: Any, variables: Mapping[str, str]) -> Any:
         if match["default"] is not None:
             return variables.get(name) or match["default"]
         if name not in variables:
-            raise ValueError(f"the variable {name} is not set. Set it in the environment or in .env")
+            raise ValueError(f"the variable {name} is not set. Set it in the environment or in .env, and restart")
         return variables[name]
 
     if isinstance(value, dict):

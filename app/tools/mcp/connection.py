@@ -77,18 +77,18 @@ class Connection:
     async def _serve(self, kind: str, connect_seconds: float) -> None:
         async with asyncio.timeout(connect_seconds) as deadline, AsyncExitStack() as stack:
             self._ended = False
+            self._news.clear()
             client = await stack.enter_async_context(self._new_client(kind))
             offered = client.server_capabilities.tools
             if client.protocol_version in MODERN_PROTOCOL_VERSIONS and offered and offered.list_changed:
                 stack.callback(asyncio.create_task(self._listen(client)).cancel)
-            while not self._ended:
+            listing = await self._list(client)
+            self._client = client
+            self._on_tools(listing)
+            deadline.reschedule(None)
+            while await self._news.wait() and not self._ended:
                 self._news.clear()
-                deadline.reschedule(asyncio.get_running_loop().time() + connect_seconds)
-                listing = await self._list(client) if offered else Listing()
-                deadline.reschedule(None)
-                self._client = client
-                self._on_tools(listing)
-                await self._news.wait()
+                await self._list_again(client, connect_seconds)
             for _ in range(LANDING_CHECKS):  # a call that is about to be turned away unread is not lost
                 if self._flights:
                     await asyncio.sleep(0.02)
@@ -119,10 +119,20 @@ class Connection:
 
     async def _list(self, client: Client) -> Listing:
         self._listing, cursor = Listing(), None
-        for _ in range(MAX_PAGES):
+        for _ in range(MAX_PAGES if client.server_capabilities.tools else 0):
             if not (cursor := (await client.list_tools(cursor=cursor)).next_cursor):
                 break
         return self._listing
+
+    async def _list_again(self, client: Client, seconds: float) -> None:
+        try:
+            async with asyncio.timeout(seconds):
+                self._on_tools(await self._list(client))
+        except (MCPError, TimeoutError):
+            if not self._flights:
+                raise
+            # It may only be busy, and its calls must not pay for that.
+            asyncio.get_running_loop().call_later(1, self._news.set)
 
     async def _sift(self, message: Any, call_next: Any) -> Any:
         """See the list before the SDK does, since it refuses the whole of one that holds a bad tool."""
@@ -185,7 +195,9 @@ class Connection:
                 await asyncio.wait(flight.questions)
 
     def _classify(self, error: MCPError) -> Exception:
-        if isinstance(cause := error.__cause__, SessionLost | httpx2.ConnectError | httpx2.ConnectTimeout):
+        # The same causes can come from the SDK's attempt to resume the stream of a call that did arrive.
+        cause, posting = error.__cause__, error.message.startswith("HTTP request failed")
+        if posting and isinstance(cause, SessionLost | httpx2.ConnectError | httpx2.ConnectTimeout):
             return NotSent(str(cause) or "it could not be reached")
         unreadable = error.code == mcp.PARSE_ERROR or error.message.startswith(("SSE stream", "Unexpected content"))
         if isinstance(error, ConnectionClosedError) or unreadable:

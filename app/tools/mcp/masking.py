@@ -8,15 +8,19 @@ from app.core.redaction import MASK, SECRET_NAME, Redactor, secrets_in
 from app.tools.mcp.config import ServerConfig
 
 TABLES = ("env", "environment", "headers")
-# A value after `name=` or `Name:`, as in a flag, a query or a header, and a long opaque part of a URL's path.
-NAMED_VALUE = re.compile(rf"(?:{SECRET_NAME.pattern})[\w-]*(?:=|: *| +)(?:Bearer |Basic )?([^\s&]+)", re.IGNORECASE)
+# A value after a secret's name, as in a flag, a query, a header or JSON, and any variable that is set in a command.
+NAMED_VALUE = re.compile(
+    rf"""(?:(?i:{SECRET_NAME.pattern})[\w-]*["']?(?:=|: *| +)|\b[A-Z][A-Z\d_]+=)["']?(?:Bearer |Basic )?([^\s&"']+)"""
+)
+TOKEN_LIKE = re.compile(r"(?=.*\d)[\w.+=-]{16,}")
 URL = re.compile(r"https?://[^/\s]+(\S*)")
 OPAQUE = re.compile(r"(?<==)[^&]+|(?<=/)(?=[\w=-]*\d)[\w=-]{20,}")
 
 
 def secrets_of(config: ServerConfig) -> list[str]:
     line = " ".join([*config.args, config.url or ""])
-    return [*secrets_in(config.env), *secrets_in(config.headers), *_secrets_in_text(line)]
+    tokens = filter(TOKEN_LIKE.fullmatch, [*config.env.values(), *config.headers.values()])
+    return [*tokens, *secrets_in(config.env), *secrets_in(config.headers), *_secrets_in_text(line)]
 
 
 def _secrets_in_text(text: str) -> Iterator[str]:
@@ -37,5 +41,5 @@ def masked(value: Any, redact: Redactor, name: str = "") -> Any:
     if not isinstance(value, str):
         return value
     for secret in _secrets_in_text(value):
-        value = re.sub(rf"(?<=[=:/ ]){re.escape(secret)}", MASK, value)
+        value = re.sub(rf"(?<=[=:/ '\"]){re.escape(secret)}", MASK, value)
     return redact(value)

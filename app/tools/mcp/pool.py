@@ -81,13 +81,14 @@ class Pool:
         self.tools = tools
 
     async def ready(self, needed: Collection[str] = ()) -> None:
-        """Wait a few seconds for servers that are still connecting, and as long as it takes for a `needed` tool."""
+        """Wait a few seconds for servers that are still connecting, and longer for one that has a `needed` tool."""
+        missing = [tool for tool in needed if tool not in self.tools]
         for name, server in list(self.servers.items()):
-            if not server.tried.is_set():
-                prefix = prefixes_for(self.servers)[name]
-                awaited = any(tool.startswith(f"{prefix}_") for tool in needed)
+            if missing and any(tool.startswith(f"{prefixes_for(self.servers)[name]}_") for tool in missing):
+                await server.listed()
+            elif not server.tried.is_set():
                 with suppress(TimeoutError):
-                    async with asyncio.timeout_at(None if awaited else self._patient_until):
+                    async with asyncio.timeout_at(self._patient_until):
                         await server.tried.wait()
 
     async def settle(self) -> None:

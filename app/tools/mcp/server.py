@@ -112,6 +112,14 @@ class Server:
             self._wanted.set()
             await self._attempt_ended.wait()
 
+    async def listed(self) -> None:
+        """Keep trying until it has given its tools, as it may be starting beside the gateway."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._settings.connect_seconds):
+                while self._task and self.state != "ready" and not self.listing.tools:
+                    await self.reconnect()
+                    await asyncio.sleep(0 if self.listing.tools else 1)
+
     async def send(self, tool: str, invocation: Invocation, answers: Json | None, state: str | None) -> Any:
         if not self.breaker.admit():
             raise ToolFailed(f"The server '{self.entry.name}' keeps failing, so it was not called. Try again later.")
@@ -127,6 +135,8 @@ class Server:
             raise ToolFailed(f"The server '{self.entry.name}' is down, so nothing was done: {error}") from None
         except CallLost:
             self.breaker.fail()
+            if self.breaker.state == "open" and self._calls == 1 and self._connection:  # it may be hung
+                self._connection.end()
             raise
         except (ToolFailed, InputNeeded):
             self.breaker.succeed()

@@ -18,7 +18,7 @@ from typing import Any
 
 from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
-from mcp_types import jsonrpc_message_adapter
+from mcp_types import PARSE_ERROR, ErrorData, JSONRPCError, jsonrpc_message_adapter
 
 from app.core.encoding import plain
 from app.tools.mcp.config import ServerConfig
@@ -48,7 +48,7 @@ class Pipes:
     async def messages(self) -> AsyncIterator[SessionMessage]:
         async for line in self._stdout:
             try:
-                yield SessionMessage(jsonrpc_message_adapter.validate_python(_parse(line), by_name=False))
+                yield SessionMessage(_parse(line))
             except ValueError:
                 logger.info("%s printed: %s", self._name, line[:200].decode(errors="replace").strip())
 
@@ -62,7 +62,15 @@ class Pipes:
 def _parse(line: bytes) -> Any:
     # A JavaScript server that cuts a string can send half of a surrogate pair.
     message = json.loads(line.decode(errors="replace"))
-    return plain(message) if b"\\ud" in line.lower() else message
+    message = plain(message) if b"\\ud" in line.lower() else message
+    try:
+        return jsonrpc_message_adapter.validate_python(message, by_name=False)
+    except ValueError:
+        if not isinstance(message, dict) or "jsonrpc" not in message or "method" in message:
+            raise
+        # A broken reply still ends its call, which would otherwise wait for its timeout.
+        error = ErrorData(code=PARSE_ERROR, message="its answer was malformed")
+        return JSONRPCError(jsonrpc="2.0", id=message.get("id"), error=error)
 
 
 @asynccontextmanager
