@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 
 import pytest
 from ag_ui.core import Event
@@ -53,14 +54,21 @@ def contents(gateway, chat):
 
 
 def test_text_reasoning_and_streamed_arguments(run):
-    stream = run([user(script(call(("t_read", {"line": "x"}), thinking="Hmm", pace=0.06), say("Done")))], runId="r1")
-    assert " ".join(event["type"] for event in stream.events) == (
+    stream = run([user(script(call(("t_read", {"line": "x"}), thinking="Hmm"), say("Done")))], runId="r1")
+    assert " ".join(type for type, _ in groupby(event["type"] for event in stream.events)) == (
         "RUN_STARTED REASONING_START REASONING_MESSAGE_START REASONING_MESSAGE_CONTENT REASONING_MESSAGE_END "
-        "REASONING_END TOOL_CALL_START TOOL_CALL_ARGS TOOL_CALL_ARGS TOOL_CALL_END TOOL_CALL_RESULT "
+        "REASONING_END TOOL_CALL_START TOOL_CALL_ARGS TOOL_CALL_END TOOL_CALL_RESULT "
         "TEXT_MESSAGE_START TEXT_MESSAGE_CONTENT TEXT_MESSAGE_END RUN_FINISHED"
     )
     assert json.loads("".join(event["delta"] for event in stream.of("TOOL_CALL_ARGS"))) == {"line": "x"}
     assert (stream.last["runId"], stream.last["outcome"]) == ("r1", {"type": "success"})
+
+
+def test_a_call_is_streamed_before_the_model_has_finished_it(model, begin, line):
+    stream = begin([user(script(call(("t_read", {}), hold=line)))])
+    assert stream.until("TOOL_CALL_START")["toolCallName"] == "t_read"
+    model.holds[line].set()
+    assert stream.finish().text == "did read"
 
 
 def test_resent_history_is_stored_once_under_the_streamed_ids(gateway, run, chat):

@@ -56,8 +56,11 @@ def test_an_own_tool_that_times_out_is_of_unknown_outcome(gateway, line):
     assert (stream.until("tool_result")["status"], gateway.effects(line)) == ("unknown", 1)
 
 
-def test_an_own_agents_capabilities_see_the_stream(gateway):
-    assert gateway.ask(script(say("a b c d", pace=0.02)), agent="shouting").text.endswith("C D")
+def test_an_own_agents_capabilities_see_the_stream(gateway, model, line):
+    stream = gateway.send(script(say("a b c d", pace=0.02, hold=line)), agent="shouting")
+    stream.until("text_delta")
+    model.holds[line].set()
+    assert stream.finish().text == "a B C D"
 
 
 def test_429_and_5xx_are_retried(gateway, model):

@@ -183,6 +183,7 @@ def test_names_are_legal_unique_and_independent_of_order():
         ("agents: {a: {model: 'opnai:gpt'}}", "agents.a.model: no provider 'opnai'. Did you mean 'openai'?"),
         ("agents: {a: {model_settings: {timeout: 30s}}}", "'timeout' must be a number"),
         ("approvals:\n- tools: *_delete", "in quotes"),
+        ("agents:\n  a:\n    model:\u00a0x", "no-break space"),
         ("limits: {token: 1}", "Did you mean 'tokens'?"),
         ("agents:\n\ta: {}", "line 2"),
     ],

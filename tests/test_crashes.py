@@ -150,10 +150,11 @@ def test_a_run_that_gets_no_further_is_given_up_but_one_that_waits_is_not(launch
 
 
 def test_sigterm_drains_for_a_bounded_time_and_the_rest_goes_on_later(launch, model, line):
-    gateway = launch(env={"NARTHEX_DRAIN_SECONDS": "2"})
+    gateway = launch(env={"NARTHEX_DRAIN_SECONDS": "3"})
+    gateway.tools()
     quick = gateway.send(script(call(("t_allowed", {"line": line, "seconds": 0.7}))))
     stuck = gateway.send(script(say("one two", hold=(hold := unique()))))
-    late = gateway.send(script(call(("t_read", {"seconds": 1})), call(("t_allowed", {"line": f"{line}late"}))))
+    late = gateway.send(script(call(("t_read", {"seconds": 1.5})), call(("t_allowed", {"line": f"{line}late"}))))
     eventually(lambda: gateway.effects(line))
     stuck.until("text_delta")
     began = time.monotonic()

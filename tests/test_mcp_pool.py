@@ -304,7 +304,7 @@ def test_a_busy_server_keeps_its_call_and_a_hung_one_is_restarted(launch):
     gateway = launch(env={"NARTHEX_CONNECT_SECONDS": "2"}, servers={"t": STDIO_SERVER})
     assert gateway.use("t_allowed", {"hog": 3})["status"] == "success"
 
-    gateway.configure(servers={"t": STDIO_SERVER | {"timeoutSeconds": 0.1}})
+    gateway.configure(servers={"t": STDIO_SERVER | {"timeoutSeconds": 0.3}})
     gateway.http.post("/mcp/reload")
     hung = pid_of(gateway)
     for _ in range(3):

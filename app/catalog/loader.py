@@ -54,6 +54,8 @@ def _with_hint(problem: Mapping[str, Any]) -> Mapping[str, Any]:
     if problem["type"] == "extra_forbidden":
         model = SECTIONS[place[0]] if len(place) > 1 else Config
         return {**problem, "msg": f"unknown key. {nearest(str(place[-1]), model.model_fields)}"}
+    if isinstance(problem["input"], str) and ":\N{NO-BREAK SPACE}" in problem["input"]:
+        return {**problem, "msg": "a no-break space follows a colon. Type an ordinary space"}
     if problem["type"] == "literal_error":
         choices = re.findall(r"'(\w+)'", problem["ctx"]["expected"])
         return {**problem, "msg": f"'{problem['input']}' is not valid. {nearest(str(problem['input']), choices)}"}
