@@ -1,5 +1,6 @@
 """Turns one model response's stream into the run's deltas."""
 
+import time
 from contextvars import ContextVar
 
 from pydantic_ai import ModelMessage, ModelResponse, ModelSettings
@@ -23,6 +24,8 @@ from app.core.events import Delta, MessageDropped, TextDelta, ThinkingDelta, Too
 from app.core.messages import call_id
 from app.core.run import Run
 
+STEADY_SECONDS = 0.1
+
 listening: ContextVar["Relay"] = ContextVar("listening")
 """The relay that is reading the model's stream in this task, with nothing in between that could change it."""
 
@@ -39,15 +42,23 @@ class Relay:
         self._calls: dict[int, tuple[str, str]] = {}
         self._begun = False
         self._ahead = 0
+        self._ahead_since = 0.0
 
     def drop(self) -> None:
         if self._begun:
             self._run.emit(MessageDropped(self.message_id))
         self.reset()
 
+    @property
+    def steady(self) -> bool:
+        """Whether one text has been running ahead for a while, so that no first token is due."""
+        return self._ahead > 0 and time.monotonic() - self._ahead_since > STEADY_SECONDS
+
     def run_ahead(self, text: str) -> None:
         """Send more of the latest text now, and pass over it when pydantic-ai gets to it."""
         assert isinstance(self.latest, TextDelta | ThinkingDelta)
+        if not self._ahead:
+            self._ahead_since = time.monotonic()
         self._ahead += len(text)
         self._run.emit(type(self.latest)(self.message_id, text))
 

@@ -10,6 +10,8 @@ from app.core.errors import Invalid
 from app.core.messages import ToolStatus
 from app.core.questions import Kind, Verdict
 
+FRAME_SECONDS = 0.045  # deltas that come faster than this are merged
+
 Ending = Literal["completed", "failed", "cancelled"]
 Status = Literal["queued", "running", "waiting"] | Ending
 LIVE: tuple[Status, ...] = ("queued", "running", "waiting")

@@ -7,13 +7,12 @@ from copy import copy
 
 from app.core.encoding import Json, dumps
 from app.core.errors import NarthexError
-from app.core.events import Delta, Event, Logged, Position
+from app.core.events import FRAME_SECONDS, Delta, Event, Logged, Position
 from app.db import runs
 from app.db.database import Database
 from app.db.writer import Write
 from app.runtime.feed import Feed
 
-FRAME_SECONDS = 0.045  # deltas that come faster than this are merged
 BATCH_SECONDS = 2  # the most streamed text that a crash can lose
 
 
@@ -41,7 +40,7 @@ class Log:
         self._batch_timer: asyncio.TimerHandle | None = None
         self._stream: object = None
         self._held: tuple[str, Delta] | None = None
-        self._frame_ends = 0.0
+        self._frame_ends = self._arrived = 0.0
         feed.begin(attempt)
 
     def check_open(self) -> None:
@@ -65,7 +64,10 @@ class Log:
 
     def _merge(self, step: str, delta: Delta) -> None:
         stream = delta.type, getattr(delta, "tool_call_id", delta.message_id)
-        if stream != self._stream or (not self._held and self._loop.time() >= self._frame_ends):
+        previous, self._arrived = self._arrived, self._loop.time()
+        overdue = not self._held and self._arrived >= self._frame_ends
+        # After a gap of about a frame, its source has been holding it already.
+        if stream != self._stream or overdue or self._arrived - previous > 0.9 * FRAME_SECONDS:
             self._release()
             self._stream = stream
             self._send(step, delta)

@@ -1,5 +1,6 @@
 """Posts a streamed Chat Completions request, without the SDK's walk over every message and tool."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from functools import cached_property
 from typing import Any
@@ -10,10 +11,13 @@ from openai import AsyncOpenAI, NotGiven, Omit
 from openai._base_client import make_request_options
 from openai.types.chat import ChatCompletion
 
+from app.agents.relay import listening
 from app.agents.tuning.stream import ChunkStream
 from app.core.encoding import Json, dumps
+from app.core.events import FRAME_SECONDS
 
 REQUEST_OPTIONS = ("extra_headers", "extra_query", "timeout")
+TRICKLE_BYTES = 16_384
 ABSENT = (Omit, NotGiven)
 
 
@@ -82,5 +86,17 @@ class Direct(ThroughSdk):
         try:
             while data := await response.content.readany():
                 yield data
+                if (relay := listening.get(None)) and relay.steady and len(data) < TRICKLE_BYTES:
+                    await _let_gather(response)
         except aiohttp.ClientError as error:
             raise httpx2.ReadError(str(error), request=self._request) from None
+
+
+async def _let_gather(response: aiohttp.ClientResponse) -> None:
+    """Leave the next tokens in the socket until they are due to be sent, rather than wake up for each."""
+    if transport := response.connection and response.connection.transport:
+        transport.pause_reading()
+        try:
+            await asyncio.sleep(FRAME_SECONDS)
+        finally:
+            transport.resume_reading()
