@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 from fastapi import Depends, Header, Query, Request
 from pydantic import BaseModel, Field
 from sse_starlette import EventSourceResponse
+from starlette.types import Message, Send
 
 from app.core.encoding import Json
 from app.runtime.runtime import Runtime
@@ -44,10 +45,16 @@ def page(rows: Sequence[Row], limit: int, view: Callable[[Row], T], cursor: Call
     return Page(items=[view(row) for row in rows[:limit]], next=cursor(rows[limit - 1]) if len(rows) > limit else None)
 
 
+class _EventStream(EventSourceResponse):
+    async def _send_with_timeout(self, send: Send, message: Message) -> None:
+        """We set no timeout, and the stock cancel scope around each send costs nearly as much as the send."""
+        await send(message)
+
+
 def event_stream(runtime: Runtime, frames: AsyncIterator[bytes]) -> EventSourceResponse:
     settings = runtime.settings
     # The runtime ends its streams itself once it has drained.
-    return EventSourceResponse(
+    return _EventStream(
         frames, ping=settings.heartbeat_seconds, sep="\n", shutdown_grace_period=settings.drain_seconds + 5
     )
 
