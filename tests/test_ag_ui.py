@@ -119,6 +119,13 @@ def test_an_edit_can_be_undone_by_a_client_that_never_changes_its_run_id(gateway
         assert contents(gateway, chat) == [content, "ok"]
 
 
+def test_a_late_retry_does_not_undo_an_edit(gateway, run, chat):
+    for content, run_id in [("A", "r1"), ("B", "r2"), ("A", "r1")]:
+        assert run([user(content, "1")], runId=run_id).text == "ok"
+    assert (contents(gateway, chat), len(gateway.get("/runs", chat_id=chat)["items"])) == (["B", "ok"], 2)
+    assert run([user("B", "1")], "/ag-ui?agent=worker", runId="r2").text == "ok"
+
+
 def test_a_retried_post_replays_its_run(gateway, run, line):
     messages = [user(script(call(("t_allowed", {"line": line}))))]
     assert run(messages, runId="r1").text == run(messages, runId="r1").text == f"did {line}"

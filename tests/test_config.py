@@ -10,7 +10,7 @@ from app.core.errors import ConfigError
 from app.core.redaction import Redactor
 from app.core.settings import Settings
 from app.tools.mcp.config import read_servers
-from app.tools.mcp.masking import masked
+from app.tools.mcp.masking import masked, secrets_of
 from app.tools.mcp.names import name_for, prefixes_for
 
 ENVIRONMENT = {"V": "value", "EMPTY": "", "API_KEY": "from-input"}
@@ -149,6 +149,11 @@ def test_a_bad_file_is_named(servers, content, cause):
 def test_secrets_are_masked(written):
     shown = json.dumps(masked(written, Redactor()))
     assert "hunter2" not in shown and "***" in shown
+
+
+def test_a_token_is_a_secret_under_any_name_and_an_ordinary_value_is_not(entry):
+    env = {"A": "ghp_0123456789abcdefABCDEF", "PROJECT": "acme-billing-2026"}
+    assert secrets_of(entry({"command": "run", "env": env}).config) == [env["A"]]
 
 
 def test_names_are_legal_unique_and_independent_of_order():

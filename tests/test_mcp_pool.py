@@ -179,7 +179,8 @@ def test_odd_names_and_schemas(launch, tmp_path):
     )
     odd = STDIO_SERVER | {"args": [*STDIO_SERVER["args"], str(tmp_path / "tools.json")]}
     gateway = launch(
-        ALLOW_ALL, {"one": odd, "my two": odd | {"includeTools": ["a*"], "excludeTools": ["ask", "allowed"]}}
+        ALLOW_ALL,
+        {"one": odd, "my two": odd | {"includeTools": ["a*"], "excludeTools": ["ask"], "disabledTools": ["allowed"]}},
     )
     tools = gateway.tools()
     assert gateway.server("one")["left_out"].keys() == {"dangling", "scalar"}
@@ -322,3 +323,12 @@ def test_an_approved_call_waits_for_a_server_that_is_late_after_a_restart(launch
     eventually(lambda: gateway.server("t")["state"] == "down")
     (gateway.folder / "late").unlink()
     assert gateway.attach(stream.run_id).finish().text == f"did {line}"
+
+
+def test_an_sse_server_is_reconnected_after_a_failed_post(launch, remote):
+    server = remote("sse")
+    gateway = launch(ALLOW_ALL, {"t": server.entry})
+    gateway.tools()
+    (server.folder / "status").write_text("504")
+    assert [gateway.use("t_allowed", {"line": line})["status"] for line in "ab"] == ["unknown", "success"]
+    assert server.effects() == ["b"]

@@ -3,12 +3,14 @@
 import asyncio
 import json
 import random
+import ssl
 import time
 from contextlib import AsyncExitStack
 from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
+import trustme
 from pydantic_ai import ModelRequest, ToolDefinition
 from pydantic_ai.exceptions import ModelAPIError
 from pydantic_ai.models import ModelRequestParameters
@@ -18,7 +20,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from app.agents.relay import Relay, Relayed
 from app.agents.tuning.openai import tuned
 from tests.support.gateway import API_KEY
-from tests.support.model import chunk
+from tests.support.model import Model, chunk, say, script
 
 TOOLS = ModelRequestParameters(function_tools=[ToolDefinition(name="f"), ToolDefinition(name="g")])
 USAGE = {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10}
@@ -210,3 +212,15 @@ def test_each_provider_calls_a_tool_and_recovers_from_a_cut_off_answer(launch, m
         stream = gateway.ask("hi", agent=name.partition(":")[0])
         assert (stream.last["error"], stream.last["output"], model.canned.pop(path)) == (None, "Hello", []), name
         assert len(stream.of("message_dropped")) == 1 and "did read" in str(model.requests[-1]), name
+
+
+@pytest.mark.parametrize("secure", [True, False])
+def test_a_steady_answer_is_whole_though_the_server_hangs_up_at_its_end(launch, tmp_path, secure):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    provider, text = Model(tls if secure else None), "word " * 30
+    gateway = launch(env={"OPENAI_BASE_URL": f"{provider.url}/v1", "SSL_CERT_FILE": str(tmp_path / "ca.pem")})
+    stream = gateway.ask(script(say(text, pace=0.01, hang_up=True)))
+    provider.shutdown()
+    assert (stream.text, stream.last["output"], len(provider.requests)) == (text, text, 1)

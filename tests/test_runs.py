@@ -115,11 +115,11 @@ def test_on_busy_queue(gateway, model, chat, busy):
 
 
 def test_cancelling_a_queued_run_keeps_its_message(gateway, model, chat, busy):
-    second = gateway.send("second", chat)
-    gateway.cancel(second.run_id)
+    second, third = gateway.send("second", chat), gateway.send("third", chat)
+    gateway.cancel(third.run_id)
     model.holds[chat].set()
-    assert (busy.finish().last["status"], second.finish().last["status"]) == ("completed", "cancelled")
-    assert [message["content"] for message in gateway.messages(chat)[1:]] == ["one two", "second"]
+    assert [stream.finish().last["status"] for stream in (busy, second, third)] == ["completed"] * 2 + ["cancelled"]
+    assert [message["content"] for message in gateway.messages(chat)[1:]] == ["one two", "second", "ok", "third"]
 
 
 def test_on_busy_reject(gateway, chat, busy):

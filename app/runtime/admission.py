@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import Row
 
 from app.catalog.catalog import Catalog
 from app.catalog.specs import FRONT_AGENT
@@ -72,13 +74,25 @@ class Admission:
                 return ticket
             placement = place(chat, request.messages, request.seen, request.replaces)
             question = placement.new[-1] if placement.new else chat.messages[placement.parent or ""]
-            attempt_key = request.attempt_id and digest(request.attempt_id, question.key)
-            if not placement.new:
-                if attempt_key and (ticket := await self._retried(attempt_key)):
-                    return ticket
-                if question.run_id in chat.runs:
-                    return Ticket(question.run_id, chat.id)
-            return await self._accept(chat, placement, given_key or attempt_key)
+            repeating = not placement.new or placement.parent != chat.head
+            if repeating and (ticket := await self._attempted(chat, question, editing=bool(placement.new))):
+                return ticket
+            if not placement.new and question.run_id in chat.runs:
+                return Ticket(question.run_id, chat.id)
+            return await self._accept(chat, placement, given_key or self._attempt_key(question))
+
+    def _attempt_key(self, message: Message) -> str | None:
+        return self.request.attempt_id and digest(self.request.attempt_id, self.request.agent, message.key)
+
+    async def _attempted(self, chat: Chat, question: Message, editing: bool) -> Ticket | None:
+        """The run that this same attempt has already started for this question, under any version of its id."""
+        found = None
+        for version in [message for message in chat.messages.values() if message.id == question.id]:
+            if row := await self._receipt(self._attempt_key(version)):
+                if editing and version in chat.branch:  # so this client never changes its attempt id
+                    return None
+                found = _ticket(row) if version.fingerprint == question.fingerprint else found
+        return found
 
     async def _accept(self, chat: Chat, placement: Placement, key: str | None) -> Ticket:
         self._check_capacity(chat)
@@ -97,11 +111,12 @@ class Admission:
         return Ticket(run.id, chat.id, after)
 
     async def _retried(self, key: str) -> Ticket | None:
-        if not (row := await self.executor.db.first(runs.FIND_SUBMISSION, owner=self.request.owner, key=key)):
-            return None
-        if row.request != self.request.fingerprint:
+        if (row := await self._receipt(key)) and row.request != self.request.fingerprint:
             raise Invalid("Idempotency-Key: this key was used for a different request. Send a new key.")
-        return Ticket(row.run_id, row.chat_id, Position.parse(row.position))
+        return _ticket(row) if row else None
+
+    async def _receipt(self, key: str | None) -> Row[Any] | None:
+        return await self.executor.db.first(runs.FIND_SUBMISSION, owner=self.request.owner, key=key) if key else None
 
     def _check_capacity(self, chat: Chat) -> None:
         if self.executor.draining:
@@ -142,9 +157,11 @@ class Admission:
         if not steered:
             self.executor.loaded[run.id] = run
             run.set_status("running" if placed else "queued")
-        if placed:
-            run.admit_messages()
         run.log.stage(*(chat.add(message, run.id, placed=placed) for message in placement.new))
         if not steered:
             run.emit(run.agent, RunStarted(run.status))
         return run
+
+
+def _ticket(receipt: Row[Any]) -> Ticket:
+    return Ticket(receipt.run_id, receipt.chat_id, Position.parse(receipt.position))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any, Protocol
 
 from sqlalchemy import Row
@@ -156,10 +157,12 @@ class LoadedRun:
         self._unfinished.clear()
         self.stalls = 0
 
-    def admit_messages(self) -> None:
-        """Place this run's pending messages, and those of runs that ended before their turn."""
-        due = [m for m in self.chat.pending if m.run_id == self.id or m.run_id not in self.chat.runs]
-        self.log.stage(*self.chat.admit(due))
+    def admit_messages(self) -> bool:
+        """Place this run's pending messages in the chat, and say whether it had any."""
+        self.log.check_open()
+        if due := [message for message in self.chat.pending if message.run_id == self.id]:
+            self.log.stage(*self.chat.admit(due))
+        return bool(due)
 
     def open_request(self, path: str, question: Question, in_flight: bool) -> Request:
         patience = self.limits.approval_seconds
@@ -247,3 +250,5 @@ class LoadedRun:
             self.emit(self.agent, TextDelta(answer.id, answer.text))
             self.append(answer)
         self.admit_messages()
+        # The messages of runs that were cancelled in the queue, once theirs would have been the next turn.
+        self.log.stage(*self.chat.admit(takewhile(lambda m: m.run_id not in self.chat.runs, self.chat.pending)))

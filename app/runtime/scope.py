@@ -132,8 +132,4 @@ class RootScope(Scope):
         self._run.append(message)
 
     def take_steering(self) -> bool:
-        chat = self._run.chat
-        if arrived := [message for message in chat.pending if message.run_id == self.id]:
-            self._run.log.check_open()
-            self._run.log.stage(*chat.admit(arrived))
-        return bool(arrived)
+        return self._run.admit_messages()

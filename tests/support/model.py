@@ -114,6 +114,7 @@ class Handler(BaseHTTPRequestHandler):
         return (replies[position] if position < len(replies) else say(results or "ok")), (text, position)
 
     def frames(self, reply, cut):
+        self.close_connection |= reply.get("hang_up", False)
         if "raw" in reply:
             yield from reply["raw"]
             return
@@ -162,9 +163,10 @@ class Handler(BaseHTTPRequestHandler):
 class Model(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.socket = tls.wrap_socket(self.socket, server_side=True) if tls else self.socket
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.requests, self.faults, self.tries = [], [], Counter()
         self.holds = defaultdict(threading.Event)
         self.canned = {}

@@ -94,7 +94,9 @@ class Direct(ThroughSdk):
 
 async def _let_gather(response: aiohttp.ClientResponse) -> None:
     """Leave the next tokens in the socket until they are due to be sent, rather than wake up for each."""
-    if transport := response.connection and response.connection.transport:
+    transport = response.connection and response.connection.transport
+    # A paused TLS transport loses what it holds if the server hangs up without a goodbye.
+    if transport and not transport.get_extra_info("ssl_object"):
         transport.pause_reading()
         try:
             await asyncio.sleep(FRAME_SECONDS)

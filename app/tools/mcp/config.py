@@ -49,7 +49,8 @@ class ServerConfig(BaseModel, frozen=True):
     url: str | None = Field(None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"), repr=False)
     headers: dict[str, Text] = Field({}, repr=False)
     include_tools: list[str] | None = Field(None, alias="includeTools")
-    exclude_tools: list[str] = Field([], validation_alias=AliasChoices("excludeTools", "disabledTools"))
+    exclude_tools: list[str] = Field([], alias="excludeTools")
+    disabled_tools: list[str] = Field([], alias="disabledTools")
     timeout_seconds: PositiveFloat | None = Field(None, alias="timeoutSeconds")
     sampling: bool = False
 

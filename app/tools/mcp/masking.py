@@ -12,7 +12,7 @@ TABLES = ("env", "environment", "headers")
 NAMED_VALUE = re.compile(
     rf"""(?:(?i:{SECRET_NAME.pattern})[\w-]*["']?(?:=|: *| +)|\b[A-Z][A-Z\d_]+=)["']?(?:Bearer |Basic )?([^\s&"']+)"""
 )
-TOKEN_LIKE = re.compile(r"(?=.*\d)[\w.+=-]{16,}")
+TOKEN_LIKE = re.compile(r"[\w.+=-]*?(?=[a-zA-Z]*\d)[a-zA-Z\d]{16}[\w.+=-]*")
 URL = re.compile(r"https?://[^/\s]+(\S*)")
 OPAQUE = re.compile(r"(?<==)[^&]+|(?<=/)(?=[\w=-]*\d)[\w=-]{20,}")
 

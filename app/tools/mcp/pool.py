@@ -71,7 +71,7 @@ class Pool:
             for listed in server.listing.tools.values() if config else ():
                 assert config
                 included = config.include_tools is None or matches([listed.name], config.include_tools)
-                if included and not matches([listed.name], config.exclude_tools):
+                if included and not matches([listed.name], config.exclude_tools + config.disabled_tools):
                     pooled = name_for(prefixes[name], listed.name, prefixes.values())
                     definition = ToolDefinition(
                         name=pooled, description=listed.description, parameters_json_schema=listed.schema

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import Any
 
 import anyio
@@ -35,6 +36,22 @@ async def _classify(response: httpx2.Response) -> None:
         raise httpx2.RemoteProtocolError(f"HTTP {status}")
 
 
+class _SseClient(httpx2.AsyncClient):
+    """After one failed POST the SDK's SSE transport sends nothing more, though its stream stays open."""
+
+    def __init__(self, on_failure: Callable[[], None], **options: Any) -> None:
+        super().__init__(**options)
+        self._on_failure = on_failure
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        response = None
+        try:
+            return (response := await super().send(request, **options))
+        finally:
+            if response is None or response.is_error:
+                self._on_failure()
+
+
 @asynccontextmanager
 async def open_transport(
     name: str, kind: str, config: ServerConfig, last_words: deque[str], on_end: Callable[[], None]
@@ -45,9 +62,9 @@ async def open_transport(
         if kind == "stdio":
             transport = open_stdio(name, config, last_words)
         elif kind == "sse":
-            transport = sse_client(
-                url, config.headers, timeout=30, sse_read_timeout=QUIET_SECONDS, max_sse_event_size=LARGEST_MESSAGE
-            )
+            client = partial(_SseClient, on_end)
+            patience: Any = {"timeout": 30, "sse_read_timeout": QUIET_SECONDS, "max_sse_event_size": LARGEST_MESSAGE}
+            transport = sse_client(url, config.headers, httpx_client_factory=client, **patience)
         else:
             timeout, hooks = httpx2.Timeout(10, read=QUIET_SECONDS, pool=None), {"response": [_classify]}
             http = await importing(
