@@ -27,8 +27,12 @@ def _own(name: str, description: str, invoke: Any, **properties: Json) -> Tool:
     return Tool(definition, checked, read_only=True)
 
 
+def _page_length(invocation: Invocation) -> int:
+    return min(PAGE, invocation.longest_result // 2)
+
+
 async def _read_result(invocation: Invocation, id: str, offset: int) -> str:
-    length = min(PAGE, invocation.longest_result // 2)
+    length = _page_length(invocation)
     if (text := await invocation.run.effects.read_output(id, int(offset), length)) is None:
         raise ToolFailed(f"This chat has no stored result '{id}'.")
     return f"{text}\n[{f'Goes on at offset {offset + length}.' if len(text) == length else 'End.'}]"
@@ -44,7 +48,7 @@ READ_RESULT = _own(
 
 
 def excerpt(invocation: Invocation, text: str) -> str:
-    id, shown = invocation.run.effects.keep_output(text), min(PAGE, invocation.longest_result // 2)
+    id, shown = invocation.run.effects.keep_output(text), _page_length(invocation)
     more = dumps({"id": id, "offset": shown})
     return f"{text[:shown]}\n[Cut at {shown} of {len(text)} characters. For more, call {READ_RESULT.name} with {more}.]"
 

@@ -82,6 +82,9 @@ class Context:
     def _room(self) -> float:
         return max(self.window * FULL - self.overhead_bytes / BYTES_PER_TOKEN, self.window * (1 - FULL))
 
+    def _estimated(self) -> int:
+        return sum(map(tokens_of, visible(self._run.transcript)))
+
     def _counted(self) -> int:
         """The provider's own count at the latest response, plus what has come since."""
         since = 0
@@ -93,14 +96,14 @@ class Context:
 
     async def fit(self) -> bool:
         """Compact if the window is nearly full, and say whether it did."""
-        size = sum(map(tokens_of, visible(self._run.transcript)))
+        size = self._estimated()
         if size > self._room:
             return await self._compact(self._room)
         return self._counted() > self.window * FULL and await self._compact(size)
 
     async def shrink(self) -> bool:
         """The provider says that it doesn't fit, whatever we reckoned."""
-        return await self._compact(min(self._room, sum(map(tokens_of, visible(self._run.transcript)))) / 2)
+        return await self._compact(min(self._room, self._estimated()) / 2)
 
     async def _compact(self, room: float) -> bool:
         shown = visible(self._run.transcript)

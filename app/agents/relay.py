@@ -19,7 +19,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.models.wrapper import WrapperModel
 
-from app.core.encoding import dumps, new_id
+from app.core.encoding import as_text, new_id
 from app.core.events import Delta, MessageDropped, TextDelta, ThinkingDelta, ToolCallDelta
 from app.core.messages import call_id
 from app.core.run import Run
@@ -84,7 +84,7 @@ class Relay:
             self._emit(kind(self.message_id, unsent))
 
     def _arguments(self, index: int, arguments: object) -> None:
-        text = arguments if isinstance(arguments, str) else dumps(arguments) if arguments else ""
+        text = as_text(arguments or "")
         self._emit(ToolCallDelta(self.message_id, text, *self._calls[index]))
 
     def _emit(self, delta: Delta) -> None:

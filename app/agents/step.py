@@ -9,7 +9,7 @@ from pydantic_ai import Agent
 from app.agents.builtins import READ_RESULT, frontend_tools
 from app.agents.models import Choice, Models
 from app.agents.turn import Turn
-from app.core.encoding import Json, dumps
+from app.core.encoding import Json, as_text
 from app.core.messages import Message, open_calls
 from app.core.redaction import Redactor
 from app.core.run import Run
@@ -45,7 +45,7 @@ class AgentStep:
 
     async def __call__(self, run: Run, input: Any) -> Any:
         if not run.transcript:
-            run.append(Message.user(input if isinstance(input, str) else dumps(input)))
+            run.append(Message.user(as_text(input)))
         await self.services.pool.ready([part.tool_name for part in open_calls(run.transcript).values()])
         clients = {tool.name: tool for tool in frontend_tools(run.frontend)} if "/" not in run.path else {}
 

@@ -18,6 +18,10 @@ def dumps(value: Any) -> str:
         return well_formed(json.dumps(value, ensure_ascii=False, default=to_jsonable_python))
 
 
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(value)
+
+
 def plain(value: Any) -> Any:
     """`value` as it will be after it has been stored and read back."""
     return json.loads(dumps(value))

@@ -11,7 +11,7 @@ from app.catalog.catalog import Catalog
 from app.catalog.specs import FRONT_AGENT
 from app.core.encoding import digest, new_id
 from app.core.errors import Conflict, Invalid, Overloaded, Unavailable
-from app.core.events import Position, RunStarted
+from app.core.events import Position, RunStarted, Status
 from app.core.messages import Message
 from app.core.run import Frontend
 from app.core.settings import Settings
@@ -74,8 +74,8 @@ class Admission:
                 return ticket
             placement = place(chat, request.messages, request.seen, request.replaces)
             question = placement.new[-1] if placement.new else chat.messages[placement.parent or ""]
-            repeating = not placement.new or placement.parent != chat.head
-            if repeating and (ticket := await self._attempted(chat, question, editing=bool(placement.new))):
+            editing = bool(placement.new)
+            if placement.branches(chat) and (ticket := await self._attempted(chat, question, editing)):
                 return ticket
             if not placement.new and question.run_id in chat.runs:
                 return Ticket(question.run_id, chat.id)
@@ -96,12 +96,14 @@ class Admission:
 
     async def _accept(self, chat: Chat, placement: Placement, key: str | None) -> Ticket:
         self._check_capacity(chat)
-        branching = placement.parent != chat.head or not placement.new
+        branching = placement.branches(chat)
         steered = await self._make_room(chat, branching)
         if branching:
             chat.move_head(placement.parent)
         after = steered.log.position if steered else Position()
-        run = self._join(chat, steered, placement)
+        its_turn = not chat.runs
+        run = steered or self._new_run(chat, "running" if its_turn else "queued")
+        run.log.stage(*(chat.add(message, run.id, placed=its_turn) for message in placement.new))
         if key:
             receipt = {"key": key, "request": self.request.fingerprint, "position": str(after)}
             run.log.stage(Write(runs.ADD_SUBMISSION, {"owner": chat.owner, "run_id": run.id, **receipt}))
@@ -151,15 +153,11 @@ class Admission:
                 front.superseded = True
         return None
 
-    def _join(self, chat: Chat, steered: LoadedRun | None, placement: Placement) -> LoadedRun:
-        request, placed = self.request, not chat.runs
-        run = steered or LoadedRun(self.executor, chat, self.catalog, request.agent, request.frontend)
-        if not steered:
-            self.executor.loaded[run.id] = run
-            run.set_status("running" if placed else "queued")
-        run.log.stage(*(chat.add(message, run.id, placed=placed) for message in placement.new))
-        if not steered:
-            run.emit(run.agent, RunStarted(run.status))
+    def _new_run(self, chat: Chat, status: Status) -> LoadedRun:
+        run = LoadedRun(self.executor, chat, self.catalog, self.request.agent, self.request.frontend)
+        self.executor.loaded[run.id] = run
+        run.set_status(status)
+        run.emit(run.agent, RunStarted(status))
         return run
 
 

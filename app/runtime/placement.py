@@ -14,6 +14,9 @@ class Placement(NamedTuple):
     new: list[Message]
     """With none, the parent is to be answered again."""
 
+    def branches(self, chat: Chat) -> bool:
+        return not self.new or self.parent != chat.head
+
 
 def place(chat: Chat, offered: Sequence[Message], seen: Sequence[str], replaces: str | None) -> Placement:
     """`offered` are the user messages that the client's history ends in, and `seen` the ids of all that it holds."""

@@ -12,7 +12,7 @@ from sqlalchemy import Row
 
 from app.catalog.catalog import Catalog
 from app.core.calls import Call
-from app.core.encoding import Json, dumps, new_id, plain
+from app.core.encoding import Json, as_text, new_id, plain
 from app.core.errors import LimitReached, NarthexError
 from app.core.events import (
     Ending,
@@ -246,7 +246,7 @@ class LoadedRun:
             text = "".join(delta.text for delta in self._unfinished)
             self.append(Message.assistant(text, self._unfinished[0].message_id))
         elif status == "completed" and self.chat.branch[-1].role != "assistant":
-            answer = Message.assistant(output if isinstance(output, str) else dumps(output))
+            answer = Message.assistant(as_text(output))
             self.emit(self.agent, TextDelta(answer.id, answer.text))
             self.append(answer)
         self.admit_messages()
