@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.conftest import AGENTS
 from tests.support.gateway import RULES, STDIO_SERVER, eventually, unique
 from tests.support.model import call, script
 
@@ -193,3 +194,12 @@ def test_an_unloaded_run_wakes_for_its_watchers_and_repeats_nothing(launch, mode
         2,
     )
     assert gateway.attach(stream.run_id).finish().events == stream.events
+
+
+def test_a_new_deny_rule_stops_a_tool_that_asked_for_approval_itself(launch, line):
+    gateway = launch({"agents": AGENTS})
+    stream, request = paused(gateway, line, tool="cautious", agent="own")
+    gateway.configure({"agents": AGENTS, "approvals": [{"tools": "cautious", "rule": "deny"}]})
+    gateway.http.post("/mcp/reload")
+    gateway.decide(request)
+    assert (stream.until("tool_result")["status"], gateway.effects(line)) == ("denied", 0)

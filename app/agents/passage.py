@@ -64,8 +64,6 @@ class Passage:
             raise LimitReached(f"The model keeps making the same call to {call.tool}. See limits.repeated_calls.")
         if await self._must_ask() and (refusal := await self._ask()):
             return refusal
-        if self._rule.rule == "deny":
-            return call.finish("denied", "The operator's rules forbid this tool. It was not run.")
         return await self._execute(tries=2 if self._rule.repeatable else 1)
 
     async def _must_ask(self) -> bool:
@@ -113,6 +111,8 @@ class Passage:
         return None
 
     async def _execute(self, tries: int) -> Message:
+        if self._rule.rule == "deny":
+            return self._call.finish("denied", "The operator's rules forbid this tool. It was not run.")
         try:
             return self._finish("success", await self._invoke())
         except CallLost as lost:
