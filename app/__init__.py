@@ -6,3 +6,5 @@ import os
 os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
 os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
 os.environ.setdefault("FASTMCP_CHECK_FOR_UPDATES", "off")
+# The A2A SDK's own spans are deprecated, and cost time on every call.
+os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")

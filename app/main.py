@@ -1,24 +1,37 @@
 """Wires the application together."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
-from starlette.routing import Route
+from starlette.routing import Route, WebSocketRoute
 
 from app.api import approvals, chats, errors, health, runs, servers
+from app.api.common import Identified
 from app.api.docs import add_docs
-from app.api.guard import OPEN_PATHS, Guard, origins
+from app.api.guard import AGENT_CARDS, OPEN_FOLDERS, OPEN_PATHS, Guard, origins
 from app.api.prefix import Prefix
 from app.api.token import admin_token
 from app.catalog.library import Library
+from app.console import pages
 from app.core.redaction import Redactor
 from app.core.settings import Settings
 from app.protocols import stream
 from app.protocols.ag_ui import route as ag_ui
+from app.protocols.lazy import Lazy
+from app.protocols.openai import route as openai
 from app.runtime.runtime import Runtime
+
+LAZY_PATHS = {
+    "acp": ("/acp", "/acp/"),
+    "a2a": ("/a2a", "/a2a/{operation:path}", AGENT_CARDS[0]),
+    "mcp": ("/mcp", "/mcp/"),
+    "vercel": ("/api/chat", "/api/chat/{id:path}/stream"),
+}
+EXPOSED = ["Acp-Connection-Id", "Mcp-Session-Id", "X-Request-Id", "X-Should-Retry"]
 
 
 def create_app(settings: Settings | None = None, library: Library | None = None) -> FastAPI:
@@ -27,10 +40,23 @@ def create_app(settings: Settings | None = None, library: Library | None = None)
     token = admin_token(settings).value
     library.redact.learn([token])
 
+    lazy = {name: Lazy(f"app.protocols.{name}.route") for name in LAZY_PATHS}
+
+    async def drain() -> None:
+        """The runs go first, so that each stream can still tell its client."""
+        await app.state.runtime.drain()
+        await asyncio.gather(*(protocol.close() for protocol in lazy.values()))
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with Runtime.open(settings, library) as app.state.runtime:
-            yield
+        async with Runtime.open(settings, library) as runtime:
+            app.state.runtime, app.state.drain = runtime, drain
+            for webhook in await runtime.webhooks.pending():
+                lazy["a2a"].start(Identified(runtime, webhook.owner))
+            try:
+                yield
+            finally:
+                await drain()
 
     app = FastAPI(
         title="Narthex",
@@ -44,15 +70,21 @@ def create_app(settings: Settings | None = None, library: Library | None = None)
         servers=[{"url": "."}],
         exception_handlers=dict.fromkeys(errors.HANDLED, errors.handle),
     )
-    routers = [module.router for module in (ag_ui, stream, runs, approvals, chats, servers, health)]
+    routers = [module.router for module in (ag_ui, stream, openai, runs, approvals, chats, servers, health, pages)]
     for router in routers:
         app.include_router(router)
+    app.router.routes += [Route(path, lazy[name]) for name, paths in LAZY_PATHS.items() for path in paths]
+    app.router.routes += [WebSocketRoute(path, lazy["acp"]) for path in LAZY_PATHS["acp"]]
+    app.router.routes.append(pages.assets)
     add_docs(app)
     app.add_middleware(Guard, settings=settings, token=token)
     if allowed := origins(settings.cors_origins):
         # Outside the guard, so that a page may read a refusal, and because a preflight carries no token.
-        app.add_middleware(CORSMiddleware, allow_origins=allowed, allow_methods=["*"], allow_headers=["*"])
+        app.add_middleware(
+            CORSMiddleware, allow_origins=allowed, allow_methods=["*"], allow_headers=["*"], expose_headers=EXPOSED
+        )
     if prefix := settings.public_url and (settings.public_url.path or "").rstrip("/"):
         paths = [route.path for router in routers for route in router.routes if isinstance(route, Route)]
-        app.add_middleware(Prefix, prefix=prefix, paths=[*paths, *OPEN_PATHS])
+        paths += [*OPEN_PATHS, *OPEN_FOLDERS, *(path for paths in LAZY_PATHS.values() for path in paths)]
+        app.add_middleware(Prefix, prefix=prefix, paths=paths)
     return app

@@ -1,9 +1,13 @@
 import os
 import shutil
+import subprocess
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
 
+import app  # noqa: F401  # for its switches, before any SDK is imported
+from tests.support.clients import CLIENTS
 from tests.support.gateway import Gateway, unique
 from tests.support.model import Model
 
@@ -20,7 +24,8 @@ AGENTS = {
     "broken": {"model": "openai-chat:broken"},
     "rescued": {"model": "openai-chat:broken", "fallback_models": ["openai-chat:scripted"]},
     **{
-        name: {"python": f"{ROOT}/tests/support/agents.py:{name}"} for name in ("own", "pipeline", "fickle", "shouting")
+        name: {"python": f"{ROOT}/tests/support/agents.py:{name}"}
+        for name in ("own", "pipeline", "fickle", "shouting", "drawing")
     },
 }
 AGENTS["own"]["deps"] = f"{ROOT}/tests/support/agents.py:deps"
@@ -70,6 +75,32 @@ def chat():
 @pytest.fixture
 def line():
     return unique()
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def node_clients():
+    """The URL of a process that drives the JavaScript clients."""
+    require((ROOT / "tests/node/node_modules/ai").exists(), "the packages of tests/node")
+    with subprocess.Popen([program("node"), ROOT / "tests/node/clients.js"], stdout=subprocess.PIPE, text=True) as node:
+        yield f"http://127.0.0.1:{int(node.stdout.readline())}"
+        node.kill()
+
+
+@pytest.fixture
+async def connect(request):
+    """Gives a client of the named kind."""
+    async with AsyncExitStack() as stack:
+
+        async def open_client(kind, gateway):
+            node = request.getfixturevalue("node_clients") if kind in ("ag-ui", "useChat") else None
+            return await stack.enter_async_context(CLIENTS[kind](gateway, node))
+
+        yield open_client
 
 
 def require(found, what):

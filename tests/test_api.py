@@ -12,10 +12,13 @@ from app.core.messages import Message
 from app.core.redaction import Redactor
 from app.core.settings import Settings
 from app.demo.model import demo_model
+from app.main import LAZY_PATHS
 from app.runtime.admission import RunRequest
 from app.runtime.runtime import Runtime
 from tests.support.gateway import TOKEN, unique
 from tests.support.model import call, script
+
+ABOUT = {"name": "test", "version": "1"}
 
 
 def operations(gateway):
@@ -24,7 +27,8 @@ def operations(gateway):
 
 
 def test_every_route_but_health_needs_the_token(gateway):
-    for method, path, _ in [*operations(gateway), ("get", "/not-a-route", None)]:
+    lazy = [("post", path, None) for paths in LAZY_PATHS.values() for path in paths if "agent-card" not in path]
+    for method, path, _ in [*operations(gateway), *lazy, ("get", "/not-a-route", None)]:
         for credentials in ("", "Bearer wrong", f"Basic {TOKEN}"):
             response = gateway.http.request(method, re.sub("{.*}", "1", path), headers={"authorization": credentials})
             assert response.status_code == (200 if path == "/health" else 401), path
@@ -72,7 +76,15 @@ def test_behind_a_proxy_with_a_prefix(launch):
     gateway = launch(env=env | {"NARTHEX_HEARTBEAT_SECONDS": "0.05", "NARTHEX_CORS_ORIGINS": "https://page.example/"})
     public = {"host": "tools.example", "origin": "https://tools.example"}
     for prefix in ("/ai", ""):  # a proxy may strip it or not
-        page = gateway.http.get(f"{prefix}/docs", headers=public | {"authorization": ""}).text
+        anyone = public | {"authorization": ""}
+        page = "".join(gateway.http.get(f"{prefix}/{path}", headers=anyone).text for path in ("docs", "decide"))
+        card = gateway.http.get(f"{prefix}/.well-known/agent-card.json", headers=anyone).json()
+        assert card["url"] == "https://tools.example/ai/a2a"
+        params = {"protocolVersion": 1}, {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": ABOUT}
+        for path, given in [("acp", params[0]), ("acp/", params[0]), ("mcp", params[1]), ("mcp/", params[1])]:
+            opening = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": given}
+            assert '"name":"narthex"' in gateway.http.post(f"{prefix}/{path}", json=opening, headers=public).text
+        assert "tasks" in gateway.http.get(f"{prefix}/a2a/tasks", headers={"a2a-version": "1.0"}).json()
         for asset in re.findall(r'(?:src|href)="(?!data:)(.*?)"', page):
             assert gateway.http.get(f"{prefix}/{asset}", headers={"authorization": ""}).status_code == 200, prefix
         stream = gateway.open("POST", f"{prefix}/stream", {"query": script(call(("t_read", {"seconds": 0.4})))}, public)

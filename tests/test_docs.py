@@ -1,5 +1,10 @@
+import json
 import re
+import subprocess
+import sys
 from typing import get_args
+
+import pytest
 
 from app.catalog.loader import read_config
 from app.catalog.specs import AgentSpec
@@ -8,7 +13,8 @@ from app.core.events import Event
 from app.core.run import Limits
 from app.core.settings import Settings
 from app.tools.mcp.config import read_servers
-from tests.conftest import ROOT
+from tests.conftest import ROOT, program, require
+from tests.support.gateway import TOKEN, clean_environment
 from tests.support.model import call, script
 
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
@@ -54,3 +60,17 @@ def test_the_support_example(launch):
         stream = gateway.send(query, agent=agent)
         gateway.decide(stream.until("approval_required"))
         assert stream.finish().last["output"] == output
+
+
+@pytest.mark.parametrize("page", ["openai", "acp", "a2a", "mcp-server", "vercel", "ag-ui"])
+def test_the_client_snippets_run(gateway, line, page):
+    language, code = re.search(r"```(python|js)\n(.*?)```", PAGES[ROOT / f"docs/{page}.md"], re.DOTALL).groups()
+    code = code.replace(":8000", f":{gateway.port}").replace("What is 2 + 3?", "Hello")
+    code = code.replace('"Save a note: buy milk"', json.dumps(script(call(("t_write", {"line": line})))))
+    command = [sys.executable, "-c", code]
+    if language == "js":
+        require((ROOT / "tests/node/node_modules/ai").exists(), "the packages of tests/node")
+        command = [program("node"), "--input-type=module", "-e", f"const token = '{TOKEN}';\n{code}"]
+    env = clean_environment() | {"NARTHEX_TOKEN": TOKEN}
+    done = subprocess.run(command, cwd=ROOT / "tests/node", env=env, capture_output=True, text=True)
+    assert (done.stdout.strip(), gateway.effects(line)) == (("", 1) if page == "ag-ui" else ("ok", 0)), done.stderr

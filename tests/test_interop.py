@@ -139,3 +139,18 @@ def test_the_schemas_of_real_servers_all_load():
         for tool in listing.take(tools):
             Draft202012Validator.check_schema(tool["inputSchema"])
         assert (listing.left_out, len(listing.tools)) == ({}, len(tools))
+
+
+def test_the_decision_page(node, gateway, line):
+    arguments = {"line": line, "note": "<img src=x onerror=alert(1)>", "account": 2**60 + 1}
+    streams = {
+        "approval": gateway.send(script(call(("t_write", arguments)))),
+        "question": gateway.send("ab", agent="pipeline"),
+    }
+    links = {
+        name: f"{gateway.url}/decide?request={s.until('approval_required')['request_id']}"
+        for name, s in streams.items()
+    }
+    seen = drive(node, "decide", gateway, **links)
+    assert (json.loads(seen["shown"]), seen["faults"], seen["images"]) == (arguments, [], 0)
+    assert [stream.finish().last["output"] for stream in streams.values()] == [f"did {line}", {"result": 6}]

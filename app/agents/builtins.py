@@ -3,10 +3,12 @@
 from typing import Any
 
 from pydantic_ai import ToolDefinition, ToolFailed
+from pydantic_ai.messages import FileUrl
 
 from app.core.encoding import Json, dumps
 from app.core.errors import Invalid
 from app.core.messages import Message
+from app.core.outputs import parts_of
 from app.core.questions import Question
 from app.core.run import Frontend, Step
 from app.tools.schemas import BadSchema, mismatch, repair
@@ -68,7 +70,9 @@ UPDATE_STATE = _own(
 
 def delegate(name: str, description: str, step: Step) -> Tool:
     async def hand_over(invocation: Invocation, task: str) -> Any:
-        return await invocation.run.call(name, step, task)
+        parts = parts_of(await invocation.run.call(name, step, task))
+        shown = [part.url if isinstance(part, FileUrl) else part for part in parts]  # or it would be fetched
+        return shown if shown[1:] else shown[0]
 
     task = {"type": "string", "description": "All that it needs to know. It does not see this conversation."}
     return _own(f"ask_{name}", f"Give a task to the agent '{name}'. {description}".strip(), hand_over, task=task)

@@ -16,7 +16,7 @@ from app.core.messages import Message, open_calls
 from app.core.redaction import Redactor
 from app.core.run import Run
 from app.tools.rules import Rule
-from app.tools.tool import Tool
+from app.tools.tool import Relay, Tool
 
 
 @dataclass
@@ -26,6 +26,7 @@ class Gate:
     rules: Callable[[], Sequence[Rule]]
     redact: Redactor
     longest_result: int
+    relay: Relay | None = None
     entered: set[str] = field(default_factory=set)
 
     def tool_for(self, definition: ToolDefinition) -> Tool:
@@ -37,10 +38,15 @@ class Gate:
         if not call or call.tool != definition.name:
             raise ToolFailed("A tool can only be called by the model.")
         self.entered.add(call.id)
-        if not (message := call.recall()):
-            with self.run.branch(call.id) as branch:
-                message = await Passage(self, ctx, call, branch, definition, args, handler).through()
-        return _for_the_agent(message)
+        return _for_the_agent(await self.result_of(call, ctx, definition, args, handler))
+
+    async def result_of(
+        self, call: Call, ctx: RunContext[Any] | None, definition: ToolDefinition, args: Json, handler: Handler
+    ) -> Message:
+        if message := call.recall():
+            return message
+        with self.run.branch(call.id) as branch:
+            return await Passage(self, ctx, call, branch, definition, args, handler).through()
 
 
 @dataclass

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from importlib import import_module
 from itertools import count
 
-from pydantic_ai import ModelMessage, ModelResponse, UserError
+from pydantic_ai import ModelMessage, ModelResponse, ModelSettings, UserError
 from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.models import Model, infer_model
@@ -65,16 +65,21 @@ class Models:
         return await ask_once(await self.get(), run, messages, max_tokens)
 
 
-async def ask_once(model: Model, run: Run, messages: list[ModelMessage], max_tokens: int) -> ModelResponse:
-    """One request outside the agent's loop, on the run's budget."""
+async def ask_once(
+    model: Model, run: Run | None, messages: list[ModelMessage], max_tokens: int | None
+) -> ModelResponse:
+    """One request outside the agent's loop, on the budget of the run that it is for."""
+    settings: ModelSettings = {"max_tokens": max_tokens} if max_tokens else {}
     for retries in count():
-        reserve_call(run)
+        if run:
+            reserve_call(run)
         try:
-            response = await model_request(model, messages, model_settings={"max_tokens": max_tokens})
+            response = await model_request(model, messages, model_settings=settings)
             break
         except (AgentRunError, UserError) as error:
             if (delay := retry_delay(error, retries)) is None:
                 raise ModelError(f"The model failed: {error}") from error
             await asyncio.sleep(delay)
-    charge(run, response)
+    if run:
+        charge(run, response)
     return response

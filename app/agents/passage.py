@@ -32,13 +32,20 @@ admitted: ContextVar[tuple[Tool, Invocation]] = ContextVar("admitted")
 """The gateway's tool that the gate has let through in this task."""
 
 
+async def invoke_admitted(arguments: Json) -> Any:
+    tool, invocation = admitted.get()
+    assert tool.invoke
+    invocation.arguments = arguments
+    return await tool.invoke(invocation)
+
+
 class Passage:
-    """One call's way through the gate."""
+    """One call's way through the gate. With no `ctx`, no agent made it."""
 
     def __init__(
         self,
         gate: "Gate",
-        ctx: RunContext[Any],
+        ctx: RunContext[Any] | None,
         call: Call,
         run: Run,
         definition: ToolDefinition,
@@ -47,8 +54,8 @@ class Passage:
     ) -> None:
         self._gate, self._ctx, self._call, self._run = gate, ctx, call, run
         self._definition, self._args, self._handler = definition, args, handler
-        self._invocation = Invocation(call, run, call.arguments, False, gate.longest_result)
-        self._edited = False
+        self._invocation = Invocation(call, run, call.arguments, False, gate.longest_result, gate.relay)
+        self._edited = self._approved = False
         self._look_up()
 
     def _look_up(self) -> None:
@@ -95,19 +102,21 @@ class Passage:
         self._look_up()
         if self._tool.fingerprint != question.fingerprint:
             return call.finish("failed", "The tool changed while its approval was pending, so it was not run.")
-        self._ctx.tool_call_approved = True
+        self._approved = True
+        if self._ctx:
+            self._ctx.tool_call_approved = True
         return None if decision.arguments in (None, call.arguments) else await self._edit(decision.arguments or {})
 
     async def _edit(self, arguments: Json) -> Message | None:
-        assert self._ctx.tool_manager
-        checked = await self._ctx.tool_manager.validate_tool_call(
-            replace(self._call.part, args=arguments), approved=True
-        )
+        self._args, self._invocation.arguments, self._edited = arguments, arguments, True
+        if not (self._ctx and self._ctx.tool_manager):
+            return None
+        edited = replace(self._call.part, args=arguments)
+        checked = await self._ctx.tool_manager.validate_tool_call(edited, approved=True)
         if checked.validated_args is None or not checked.args_valid:
-            return self._call.finish(
-                "failed", f"The user's edit of the arguments is not valid: {checked.validation_error}"
-            )
-        self._args, self._invocation.arguments, self._edited = checked.validated_args, arguments, True
+            problem = f"The user's edit of the arguments is not valid: {checked.validation_error}"
+            return self._call.finish("failed", problem)
+        self._args = checked.validated_args
         return None
 
     async def _execute(self, tries: int) -> Message:
@@ -122,7 +131,7 @@ class Passage:
             return self._finish("failed", f"No result: {reason}.") if self._rule.repeatable else self._call.lose(reason)
         except ApprovalRequired:
             self._invocation.rest()
-            if self._ctx.tool_call_approved:
+            if self._approved:
                 return self._finish("failed", "The tool asked for approval though it had been approved.")
             return await self._ask() or await self._execute(tries)
         except ToolRetryError as error:

@@ -13,6 +13,7 @@ from app.core.encoding import Json, as_text
 from app.core.messages import Message, open_calls
 from app.core.redaction import Redactor
 from app.core.run import Run
+from app.core.settings import Settings
 from app.tools.mcp.pool import Pool
 from app.tools.rules import Rule, matches
 from app.tools.tool import Tool
@@ -22,6 +23,7 @@ from app.tools.tool import Tool
 class Services:
     """What every agent shares. The rules are the current ones, even for a run that began under others."""
 
+    settings: Settings
     models: Models
     pool: Pool
     redact: Redactor

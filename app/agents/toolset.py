@@ -7,7 +7,7 @@ from pydantic_ai import RunContext
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
 from app.agents.gate import Gate
-from app.agents.passage import admitted
+from app.agents.passage import invoke_admitted
 from app.core.encoding import Json
 
 ANY_OBJECT: Any = TypeAdapter(Json).validator  # the tool's server checks the rest
@@ -32,12 +32,5 @@ class Toolset(AbstractToolset[Any]):
 
     async def call_tool(self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
         if self._gated_outside:
-            return await _invoke(tool_args)
-        return await self._gate.admit(ctx, tool.tool_def, tool_args, _invoke)
-
-
-async def _invoke(arguments: Json) -> Any:
-    tool, invocation = admitted.get()
-    assert tool.invoke
-    invocation.arguments = arguments
-    return await tool.invoke(invocation)
+            return await invoke_admitted(tool_args)
+        return await self._gate.admit(ctx, tool.tool_def, tool_args, invoke_admitted)

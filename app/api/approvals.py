@@ -6,6 +6,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from app.api.common import Caller, Cursor, Limit, Page, example, page, page_example
+from app.core import questions
 from app.core.encoding import Json
 from app.core.errors import NotFound
 from app.core.questions import Decision, Kind, Remember
@@ -40,6 +41,8 @@ class RequestView(BaseModel):
     form: Json | None = Field(alias="schema")
     created_at: float
     expires_at: float | None
+    can_remember: bool
+    decision: questions.Verdict | None
 
 
 class Verdict(BaseModel):
@@ -64,15 +67,26 @@ class Grant(BaseModel, from_attributes=True):
     expires_at: float | None
 
 
-def _view(request: Request) -> RequestView:
-    return RequestView.model_validate(vars(request) | vars(request.announcement) | {"step": request.step})
+def view_of(request: Request) -> RequestView:
+    derived = {
+        "step": request.step,
+        "can_remember": bool(request.question.fingerprint),
+        "decision": request.decision and request.decision.verdict,
+    }
+    return RequestView.model_validate(vars(request) | vars(request.announcement) | derived)
 
 
 @router.get("/approvals", responses=page_example(REQUEST))
 async def list_requests(caller: Caller, cursor: Cursor = None, limit: Limit = 100) -> Page[RequestView]:
     """The open requests, oldest first."""
     requests = await caller.runtime.approvals.open(caller.owner, cursor or "", limit + 1)
-    return page(requests, limit, _view, lambda request: request.id)
+    return page(requests, limit, view_of, lambda request: request.id)
+
+
+@router.get("/approvals/{request_id}", responses=example(REQUEST | {"decision": "approve"}))
+async def get_request(caller: Caller, request_id: str) -> RequestView:
+    """One request, open or not."""
+    return view_of(await caller.runtime.approvals.find(caller.owner, request_id))
 
 
 @router.post(

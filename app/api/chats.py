@@ -1,15 +1,13 @@
 """/chats"""
 
-import math
 from typing import Annotated, Any
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field, StringConstraints
 from pydantic_ai import ModelResponse
 
-from app.api.common import Caller, Cursor, Limit, Page, example, page, page_example
+from app.api.common import Caller, Cursor, Limit, Page, cursor_at, example, page, page_example, read_cursor
 from app.core.encoding import Json, plain
-from app.core.errors import Invalid
 from app.core.messages import Message, ToolStatus
 
 router = APIRouter(tags=["chats"])
@@ -82,13 +80,8 @@ def _view(message: Message) -> MessageView:
 @router.get("/chats", responses=page_example(SUMMARY))
 async def list_chats(caller: Caller, cursor: Cursor = None, limit: Limit = 50) -> Page[Summary]:
     """Most recently active first."""
-    time, _, key = (cursor or "").partition("_")
-    try:
-        before = float(time) if cursor else math.inf, key
-    except ValueError:
-        raise Invalid("cursor: give the `next` of the page before.") from None
-    rows = await caller.runtime.chats(caller.owner, before, limit + 1)
-    return page(rows, limit, Summary.model_validate, lambda row: f"{row.updated_at!r}_{row.key}")
+    rows = await caller.runtime.chats(caller.owner, read_cursor(cursor), limit + 1)
+    return page(rows, limit, Summary.model_validate, lambda row: cursor_at(row.updated_at, row.key))
 
 
 @router.get(

@@ -1,14 +1,17 @@
 """What routes ask for: the caller, a page of a list, an event stream."""
 
+import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 from fastapi import Depends, Header, Query, Request
 from pydantic import BaseModel, Field
 from sse_starlette import EventSourceResponse
+from starlette.requests import HTTPConnection
 from starlette.types import Message, Send
 
-from app.core.encoding import Json
+from app.core.encoding import Json, well_formed
+from app.core.errors import Invalid
 from app.runtime.runtime import Runtime
 
 T = TypeVar("T")
@@ -35,6 +38,19 @@ async def _identify(request: Request) -> Identified:
 Caller = Annotated[Identified, Depends(_identify)]
 
 
+def client_id(field: str, id: str) -> str:
+    """Check an id that came in a form which we don't define."""
+    if not 0 < len(id) <= 256 or not id.isprintable():
+        raise Invalid(f"{field}: use 1 to 256 printable characters.")
+    return id
+
+
+def base_url(connection: HTTPConnection) -> str:
+    """Where clients find the gateway."""
+    url = connection.app.state.runtime.settings.public_url or connection.base_url
+    return re.sub("^ws", "http", str(url)).rstrip("/")
+
+
 class Page(BaseModel, Generic[T]):
     items: list[T]
     next: str | None
@@ -43,6 +59,19 @@ class Page(BaseModel, Generic[T]):
 def page(rows: Sequence[Row], limit: int, view: Callable[[Row], T], cursor: Callable[[Row], str]) -> Page[T]:
     """Read one row more than `limit`, so that the last page is known to be the last."""
     return Page(items=[view(row) for row in rows[:limit]], next=cursor(rows[limit - 1]) if len(rows) > limit else None)
+
+
+def cursor_at(time: float, key: str) -> str:
+    """For a list that is sorted by time, latest first."""
+    return f"{time!r}_{key}"
+
+
+def read_cursor(cursor: str | None) -> tuple[float, str]:
+    time, _, key = well_formed(cursor or "inf").partition("_")
+    try:
+        return float(time), key
+    except ValueError:
+        raise Invalid("cursor: give the one that came with the page before.") from None
 
 
 class _EventStream(EventSourceResponse):

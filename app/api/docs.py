@@ -6,7 +6,7 @@ from fastapi import APIRouter, FastAPI
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.staticfiles import StaticFiles
 
-from app.api.guard import OPEN_FOLDER
+from app.api.guard import DOCS_ASSETS
 
 router = APIRouter(include_in_schema=False)
 
@@ -26,7 +26,7 @@ async def docs() -> HTMLResponse:
 
 def add_docs(app: FastAPI) -> None:
     app.include_router(router)
-    app.mount(OPEN_FOLDER.rstrip("/"), StaticFiles(packages=[("app.api", "assets"), ("fastapi_offline", "static")]))
+    app.mount(DOCS_ASSETS.rstrip("/"), StaticFiles(packages=[("app.api", "assets"), ("fastapi_offline", "static")]))
     generate = app.openapi
 
     def with_token() -> dict[str, object]:

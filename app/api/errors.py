@@ -4,9 +4,11 @@ from http import HTTPStatus
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
+from starlette._utils import get_route_path
 from starlette.exceptions import HTTPException
+from starlette.types import Scope
 
-from app.core.encoding import dumps
+from app.core.encoding import Json, dumps
 from app.core.errors import Invalid, NarthexError, describe
 
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
@@ -20,26 +22,34 @@ class Refusal(HTTPException):
         self.error = error
 
 
-def respond(error: Exception) -> Response:
+def respond(error: Exception, scope: Scope) -> Response:
     match error:
         case Refusal():
-            return respond(error.error)
+            return respond(error.error, scope)
         case RequestValidationError(body=bytes()):
-            return respond(Invalid("Content-Type: send the body as application/json."))
+            return respond(Invalid("Content-Type: send the body as application/json."), scope)
         case RequestValidationError():
-            return respond(Invalid(describe(error.errors())))
+            return respond(Invalid(describe(error.errors())), scope)
         case NarthexError():
             status, code, detail, headers = error.status, error.code, str(error), HEADERS.get(error.status)
         case HTTPException():
             status, headers = error.status_code, dict(error.headers or {})
             code, detail = HTTPStatus(status).name.lower(), f"{error.detail}. /docs describes the routes."
         case _:
-            return respond(NarthexError("Something went wrong in the gateway. Its log has the cause."))
-    return Response(dumps({"code": code, "detail": detail}), status, headers, "application/json")
+            return respond(NarthexError("Something went wrong in the gateway. Its log has the cause."), scope)
+    body: Json = {"code": code, "detail": detail}
+    if get_route_path(scope).startswith("/v1/"):
+        status, body["error"] = 400 if status == Invalid.status else status, openai_error(status, code, detail)
+    return Response(dumps(body), status, headers, "application/json")
 
 
-async def handle(_request: Request, error: Exception) -> Response:
-    return respond(error)
+def openai_error(status: int, code: str, detail: str) -> Json:
+    kind = "invalid_request_error" if status < 500 else "server_error"
+    return {"message": detail, "type": kind, "param": None, "code": code}
+
+
+async def handle(request: Request, error: Exception) -> Response:
+    return respond(error, request.scope)
 
 
 HANDLED = (NarthexError, RequestValidationError, HTTPException, Exception)

@@ -14,8 +14,9 @@ from app.core.settings import Settings
 
 ADMIN = "admin"
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
-OPEN_PATHS = ("/", "/health", "/docs", "/openapi.json")
-OPEN_FOLDER = "/docs/assets/"
+AGENT_CARDS = ("/.well-known/agent-card.json", "/a2a/.well-known/agent-card.json")
+OPEN_PATHS = ("/", "/health", "/docs", "/openapi.json", "/decide", *AGENT_CARDS)
+DOCS_ASSETS, CONSOLE_ASSETS = OPEN_FOLDERS = ("/docs/assets/", "/console/")
 
 
 def hostname(host: str) -> str:
@@ -40,7 +41,7 @@ class Guard:
         try:
             self._check(scope, Headers(scope=scope))
         except NarthexError as error:
-            return await (respond(error) if scope["type"] == "http" else WebSocketClose())(scope, receive, send)
+            return await (respond(error, scope) if scope["type"] == "http" else WebSocketClose())(scope, receive, send)
         received = 0
 
         async def counted() -> Message:
@@ -61,7 +62,7 @@ class Guard:
             raise Forbidden(f"The origin '{origin}' is not allowed. Add it to NARTHEX_CORS_ORIGINS.")
         if int(headers.get("content-length", 0)) > self._largest:
             raise self._too_large()
-        if (path := get_route_path(scope)) in OPEN_PATHS or path.startswith(OPEN_FOLDER):
+        if (path := get_route_path(scope)) in OPEN_PATHS or path.startswith(OPEN_FOLDERS):
             return
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not hmac.compare_digest(token.strip().encode("latin-1"), self._token):

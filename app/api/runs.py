@@ -16,6 +16,7 @@ RUN = {
     "error": None,
     "usage": {"model_calls": 2, "input_tokens": 412, "output_tokens": 31, "seconds": 1.8},
     "created_at": 1798900000.0,
+    "updated_at": 1798900002.0,
 }
 
 

@@ -18,7 +18,7 @@ def admin_token(settings: Settings) -> Token:
     """The configured token, or else one that is made once and kept where only this user can read it."""
     if settings.token and (configured := settings.token.get_secret_value().strip()):
         return Token(configured)
-    file = settings.data_dir / "token"
+    file = settings.token_path
     try:
         if file.exists() and (kept := file.read_text().strip()):
             return Token(kept, file)

@@ -6,15 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from pydantic_ai import Agent, StructuredDict, UserError
+from pydantic_ai.models import Model
 
 from app.agents.builtins import delegate, frontend_tools
+from app.agents.direct import DIRECT, call_directly
+from app.agents.peer import Peer
 from app.agents.step import AgentStep, Services
 from app.agents.tuning import lean
 from app.catalog.loader import load_object
 from app.catalog.specs import AgentSpec, Config
 from app.core.errors import ConfigError, Invalid, NotFound, nearest
 from app.core.loading import importing
+from app.core.redaction import secrets_in
 from app.core.run import Frontend, Run, Step
+from app.tools.mcp.config import expand
 from app.tools.tool import OWN_PREFIX
 
 OUTPUT_RETRIES = 3
@@ -33,19 +38,42 @@ class Catalog:
             self._build(name)
 
     def step(self, name: str) -> Step:
+        if name == DIRECT:
+            return partial(call_directly, self._services)
         return self.steps.get(name) or partial(self._build_and_run, name)
 
     async def _build_and_run(self, name: str, run: Run, input: Any) -> Any:
         return await (await importing(lambda: self._build(name)))(run, input)
 
     def can_steer(self, name: str) -> bool:
-        return not self.agents[name].python or isinstance(self.steps.get(name), AgentStep)
+        spec = self.agents.get(name)
+        return bool(spec and not (spec.python or spec.a2a)) or isinstance(self.steps.get(name), AgentStep)
+
+    async def stop_remote(self, name: str, id: str) -> None:
+        await (await importing(lambda: self._peer(name))).cancel(id)
+
+    def _peer(self, name: str) -> Peer:
+        spec = self.agents[name]
+        try:
+            headers = expand(spec.headers, self._services.settings.environment)
+        except ValueError as error:
+            raise ConfigError(f"narthex.yaml: agents.{name}.headers: {error}.") from None
+        self._services.redact.learn(secrets_in(headers))
+        return Peer(name, str(spec.a2a), headers, spec.skill, self._services.settings.connect_seconds)
+
+    async def model_of(self, name: str) -> Model:
+        """The agent's own model, or the default one if it is not that kind of step."""
+        step = self.steps[self.known(name)]
+        return await self._services.models.get(step.models[0] if isinstance(step, AgentStep) else None)
+
+    def known(self, name: str) -> str:
+        if name not in self.agents:
+            raise NotFound(f"agent: no agent '{name}'. {nearest(name, self.agents)}")
+        return name
 
     async def check(self, name: str, frontend: Frontend) -> None:
         """Refuse a run that could only fail."""
-        if name not in self.agents:
-            raise NotFound(f"agent: no agent '{name}'. {nearest(name, self.agents)}")
-        if not isinstance(step := self.steps[name], AgentStep):
+        if not isinstance(step := self.steps[self.known(name)], AgentStep):
             return
         await self._services.models.get(step.models[0])
         taken = set()
@@ -59,7 +87,10 @@ class Catalog:
 
     def _build(self, name: str) -> Step:
         spec, key = self.agents[name], f"agents.{name}"
-        found = load_object(self._folder, spec.python, f"{key}.python") if spec.python else _agent_for(name, spec)
+        if spec.python:
+            found = load_object(self._folder, spec.python, f"{key}.python")
+        else:
+            found = self._peer(name) if spec.a2a else _agent_for(name, spec)
         if isinstance(found, Agent):
             fallbacks = self._services.models.fallbacks if spec.fallback_models is None else spec.fallback_models
             found = AgentStep(

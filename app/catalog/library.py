@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 class Library:
     catalog: Catalog
+    read_at: float
 
     def __init__(
         self,
@@ -38,7 +40,7 @@ class Library:
         redact.learn(secrets_in(settings.environment))
         self.models = Models(model or settings.default_model, settings.fallback_models, redact)
         self.pool = Pool(settings, redact, self.models.sample)
-        self.services = Services(self.models, self.pool, redact)
+        self.services = Services(settings, self.models, self.pool, redact)
         self._older: LRUCache[str, Catalog] = LRUCache(16)
         self._reloading = asyncio.Lock()
 
@@ -64,7 +66,7 @@ class Library:
         """Read both files again. If either is faulty, nothing changes."""
         async with self._reloading:
             config, catalog, entries = await importing(self._read)
-            self.catalog, self.services.rules = catalog, config.approvals
+            self.catalog, self.services.rules, self.read_at = catalog, config.approvals, time.time()
             return self.pool.apply(entries)
 
     def _read(self) -> tuple[Config, Catalog, dict[str, Entry]]:

@@ -6,7 +6,7 @@ from pkgutil import iter_modules
 from typing import Annotated, Any
 
 from jsonschema import Draft202012Validator, SchemaError
-from pydantic import AfterValidator, BaseModel, Field, PositiveInt, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, Field, HttpUrl, PositiveInt, field_validator, model_validator
 from pydantic_ai import ModelSettings, providers
 
 from app.core.encoding import Json
@@ -15,6 +15,7 @@ from app.core.run import Limits
 from app.tools.rules import ONE_OR_MANY, Globs, Rule
 
 FRONT_AGENT = "assistant"
+PEER_KEYS = ("a2a", "headers", "skill")
 
 NUMERIC_SETTINGS = {
     "max_tokens",
@@ -69,6 +70,9 @@ class AgentSpec(Spec):
     output_schema: Json | None = None
     python: Reference | None = None
     deps: Reference | None = None
+    a2a: HttpUrl | None = None
+    headers: dict[str, str] = {}
+    skill: str | None = None
 
     @field_validator("model_settings")
     @classmethod
@@ -97,6 +101,13 @@ class AgentSpec(Spec):
     def _python_brings_its_own_output(self) -> "AgentSpec":
         if self.python and self.output_schema:
             raise ValueError("set `output_type` on the agent in Python, in place of `output_schema`")
+        return self
+
+    @model_validator(mode="after")
+    def _a_peer_is_configured_where_it_runs(self) -> "AgentSpec":
+        for key in sorted(self.model_fields_set - {"description"}):
+            if (key in PEER_KEYS) != bool(self.a2a):
+                raise ValueError(f"`{key}` {'means nothing beside' if self.a2a else 'needs'} `a2a`")
         return self
 
 

@@ -17,6 +17,7 @@ def main() -> None:
     serve.add_argument(
         "--demo", action="store_true", help="use a rule-based model and the example server; needs no key"
     )
+    commands.add_parser("acp", help="attach an editor to a running gateway, with ACP on stdio")
     commands.add_parser("doctor", help="check the config, the model and each MCP server")
     commands.add_parser("example-server", help="run the bundled example MCP server on stdio")
     options = vars(parser.parse_args())

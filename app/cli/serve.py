@@ -19,9 +19,9 @@ from app.main import create_app
 class Server(uvicorn.Server):
     """Runs the lifespan itself: a bad config is then one plain line, and runs drain before their streams are closed."""
 
-    def __init__(self, app: FastAPI, host: str, port: int, greeting: str) -> None:
+    def __init__(self, app: FastAPI, host: str, port: int, greeting: str, largest: int) -> None:
         options = {"lifespan": "off", "log_config": None, "access_log": False, "timeout_graceful_shutdown": 1}
-        super().__init__(uvicorn.Config(app, host, port, **options))  # type: ignore[arg-type]
+        super().__init__(uvicorn.Config(app, host, port, ws_max_size=largest, **options))  # type: ignore[arg-type]
         self._app, self._greeting, self._lifespan = app, greeting, AsyncExitStack()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -31,7 +31,7 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         async with self._lifespan:
-            await self._app.state.runtime.drain()
+            await self._app.state.drain()
             await super().shutdown(sockets)
 
 
@@ -45,7 +45,7 @@ def run(host: str, port: int, demo: bool) -> int:
     shown_host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     url = str(settings.public_url or f"http://{shown_host}:{listener.getsockname()[1]}").rstrip("/")
     greeting = _greeting(url, admin_token(settings))
-    Server(create_app(settings, library), host, port, greeting).run([listener])
+    Server(create_app(settings, library), host, port, greeting, settings.max_request_bytes).run([listener])
     return 0
 
 

@@ -54,6 +54,10 @@ class NoModel(ModelError):
     status, code = 503, "no_model"
 
 
+class PeerError(NarthexError):
+    status, code = 502, "peer_error"
+
+
 class Fatal(NarthexError):
     """Ends the whole run. Any other error inside a tool call is only that call's result."""
 
@@ -68,6 +72,14 @@ class ReplayError(Fatal):
 
 class StorageError(Fatal):
     status, code = 503, "storage_error"
+
+
+def error_for(code: str, detail: str) -> NarthexError:
+    """A failed run's error, to be raised."""
+    kinds = [NarthexError]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    return next((kind for kind in kinds if kind.code == code), NarthexError)(detail)
 
 
 def innermost(error: BaseException) -> BaseException:

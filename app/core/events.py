@@ -128,6 +128,18 @@ class ToolResult:
 
 
 @dataclass
+class ToolProgress:
+    """How far a call has got or, with a `level`, a line of its server's log."""
+
+    tool_call_id: str
+    message: str | None
+    progress: float | None = None
+    total: float | None = None
+    level: str | None = None
+    type: Literal["tool_progress"] = "tool_progress"
+
+
+@dataclass
 class ApprovalRequired:
     request_id: str
     kind: Kind
@@ -164,6 +176,7 @@ Event = Annotated[
     | Delta
     | MessageDropped
     | ToolCall
+    | ToolProgress
     | ToolResult
     | ApprovalRequired
     | ApprovalResolved

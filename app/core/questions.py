@@ -23,6 +23,8 @@ class Question:
     """What edited arguments, or a form's content, must match."""
     fingerprint: str | None = None
     """The tool's definition and origin when it was asked about."""
+    key: str | None = None
+    """What the server that asks calls this question."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Decision:
     arguments: Json | None = None
     feedback: str | None = None
     content: Any = None
+    reply: Json | None = None
+    """The `id` and `text` of the message that gave it, so that a repeat of that message decides nothing else."""
 
     @property
     def approved(self) -> bool:

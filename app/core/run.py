@@ -14,6 +14,9 @@ from app.core.questions import Decision, Question
 
 Step = Callable[["Run", Any], Awaitable[Any]]
 
+REMOTE_WORK = "remote work"
+"""The input under which a step records the `{agent, id}` of work elsewhere, to be stopped if the run ends early."""
+
 
 class Limits(BaseModel, extra="forbid", frozen=True):
     """What one run may use, over all of its steps."""

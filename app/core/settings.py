@@ -57,6 +57,8 @@ class Settings(BaseSettings):
     public_url: HttpUrl | None = None
     allowed_hosts: Names = []
     cors_origins: Names = []
+    webhook_hosts: Names = []
+    url: HttpUrl = HttpUrl("http://127.0.0.1:8000")
     max_request_bytes: PositiveInt = 32 * 2**20
     max_live_runs: PositiveInt = 2000
     tool_seconds: PositiveFloat = 300
@@ -82,6 +84,10 @@ class Settings(BaseSettings):
     @property
     def default_model(self) -> str | None:
         return self.model or next((model for key, model in DEFAULT_MODELS.items() if os.environ.get(key)), None)
+
+    @property
+    def token_path(self) -> Path:
+        return self.data_dir / "token"
 
     @property
     def database_path(self) -> Path:

@@ -72,7 +72,12 @@ runs = Table(
     Column("error", Document),
     required("usage", Document),
     required("created_at", Float),
+    required("updated_at", Float, server_default="0"),
+    Column("label", Text),  # by which a client that holds no ids finds the run again
+    Column("owed", Boolean),  # whether that client was shown a pause, and not yet the ending
 )
+_labelled = runs.c.label.is_not(None)
+Index("ix_runs_label", runs.c.label, runs.c.id, sqlite_where=_labelled, postgresql_where=_labelled)
 
 # One row holds the events of one commit, a line each, and `last` numbers its last line.
 events = Table(
@@ -161,4 +166,14 @@ outputs = Table(
     required("owner"),
     of_chat(),
     required("text"),
+)
+
+webhooks = Table(
+    "webhooks",
+    metadata,
+    of_run(primary_key=True),
+    required("id", primary_key=True),
+    required("owner"),
+    required("config", Document),
+    Column("told", Text, index=True),  # the position of the last event that it has heard of; null after the ending
 )

@@ -44,17 +44,21 @@ class Query(BaseModel):
     }
 
 
+def message_of(query: str, sent: list[File] | None) -> Message:
+    files = [attachment(f"files.{n}", file.data, file.media_type, file.name) for n, file in enumerate(sent or [])]
+    if not (query.strip() or files):
+        raise Invalid("query: say something, or attach a file.")
+    return Message.user([*filter(None, [query]), *files] if files else query)
+
+
 @router.post("/stream", response_class=EventSourceResponse, responses=EVENTS)
 async def stream(caller: Caller, body: Query, idempotency_key: IdempotencyKey = None) -> EventSourceResponse:
     """Send a message and watch its run. The stream stays open across approvals, and hanging up doesn't stop the run."""
-    files = [attachment(f"files.{n}", file.data, file.media_type, file.name) for n, file in enumerate(body.files or [])]
-    if not (body.query.strip() or files):
-        raise Invalid("query: say something, or attach a file.")
     request = RunRequest(
         owner=caller.owner,
         chat_id=body.chat_id,
         agent=body.agent or FRONT_AGENT,
-        messages=[Message.user([*filter(None, [body.query]), *files] if files else body.query)],
+        messages=[message_of(body.query, body.files)],
         on_busy=body.on_busy,
         idempotency_key=idempotency_key,
     )

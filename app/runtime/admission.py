@@ -1,12 +1,13 @@
 """Turns a message into a run, or into part of one that is already live."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Row
 
+from app.agents.direct import DIRECT
 from app.catalog.catalog import Catalog
 from app.catalog.specs import FRONT_AGENT
 from app.core.encoding import digest, new_id
@@ -19,7 +20,8 @@ from app.db import runs
 from app.db.writer import Write
 from app.runtime.chat import Chat
 from app.runtime.executor import Executor
-from app.runtime.placement import Placement, place
+from app.runtime.placement import Placement, append, place
+from app.runtime.requests import Request
 from app.runtime.run import LoadedRun
 
 LONGEST_QUEUE = 100
@@ -40,10 +42,17 @@ class RunRequest:
     idempotency_key: str | None = None
     attempt_id: str | None = None
     """Tells a retry from a wish to regenerate, which look the same when the messages have the client's ids."""
-    seen: Sequence[str] = ()
-    """The ids of the messages that the client holds."""
+    seen: Sequence[str] | None = None
+    """The ids of the messages that the client holds, if it keeps a copy of the history."""
+    follows: str | None = None
+    """The run whose answer these messages go on from. If later turns are in the way, the chat must be idle."""
+    label: str | None = None
+    """By which `Runtime.labelled` will find the run."""
     replaces: str | None = None
     """The id of the user message that this one is an edit of."""
+
+    direct: bool = False
+    """The message is a call to a pooled server, which no agent makes."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -56,6 +65,12 @@ class Ticket(NamedTuple):
     run_id: str
     chat_id: str
     after: Position = Position()
+
+    @classmethod
+    def resuming(cls, requests: Iterable[Request]) -> "Ticket":
+        """For a client that has seen these requests, and so all that came before them."""
+        latest = max(requests, key=lambda request: (request.run_id, request.position))
+        return cls(latest.run_id, latest.chat_id, latest.position)
 
 
 @dataclass
@@ -72,6 +87,8 @@ class Admission:
         async with self.executor.hold(request.owner, request.chat_id or given_key or new_id()) as chat:
             if given_key and (ticket := await self._retried(given_key)):
                 return ticket
+            if request.seen is None:
+                return await self._accept(chat, append(chat, request.messages, request.follows), given_key)
             placement = place(chat, request.messages, request.seen, request.replaces)
             question = placement.new[-1] if placement.new else chat.messages[placement.parent or ""]
             editing = bool(placement.new)
@@ -154,7 +171,9 @@ class Admission:
         return None
 
     def _new_run(self, chat: Chat, status: Status) -> LoadedRun:
-        run = LoadedRun(self.executor, chat, self.catalog, self.request.agent, self.request.frontend)
+        request = self.request
+        agent = DIRECT if request.direct else request.agent
+        run = LoadedRun(self.executor, chat, self.catalog, agent, request.frontend, label=request.label)
         self.executor.loaded[run.id] = run
         run.set_status(status)
         run.emit(run.agent, RunStarted(status))

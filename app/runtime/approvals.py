@@ -10,6 +10,7 @@ from sqlalchemy import Row
 
 from app.core.encoding import new_id, plain
 from app.core.errors import Conflict, Invalid, NotFound, StorageError
+from app.core.events import RunWaiting
 from app.core.questions import Decision, Remember
 from app.core.run import Frontend
 from app.db import requests
@@ -55,6 +56,11 @@ class ApprovalManager:
     async def of_run(self, run_id: str) -> list[Request]:
         return [Request.from_row(row) for row in await self._db.read(requests.OF_RUN, run=run_id)]
 
+    async def blocking(self, run_id: str, pause: RunWaiting) -> list[Request]:
+        """The pause's requests, unless one has been decided since, in which case more events follow."""
+        waited_on = [request for request in await self.of_run(run_id) if request.id in pause.request_ids]
+        return [] if any(request.decision for request in waited_on) else waited_on
+
     async def find(self, owner: str, request_id: str) -> Request:
         if not (row := await self._db.first(requests.FIND, id=request_id, owner=owner)):
             raise NotFound(f"No request '{request_id}'. GET /api/approvals lists the open ones.")
@@ -74,8 +80,12 @@ class ApprovalManager:
         for answer in answers:
             answer.check()
         answers = [answer for answer in answers if not answer.request.decision]
-        if not answers:
-            return False
+        if len({answer.request.run_id for answer in answers}) > 1:
+            raise Invalid("These answers are for different runs. Send each run's by themselves.")
+        # A caller that is cancelled halfway would leave the run decided but asleep.
+        return bool(answers) and await asyncio.shield(self._decide(answers, frontend))
+
+    async def _decide(self, answers: Sequence[Answer], frontend: Frontend | None) -> bool:
         first = answers[0].request
         async with self._executor.hold(first.owner, first.chat_id) as chat:
             if first.run_id not in chat.runs:
@@ -118,7 +128,7 @@ class ApprovalManager:
             wait = row.expires_at - time.time() if row else None
             if row and row.expires_at <= time.time():
                 try:
-                    await asyncio.shield(self.decide_all([Answer(Request.from_row(row), Decision("expired"))]))
+                    await self.decide_all([Answer(Request.from_row(row), Decision("expired"))])
                     continue
                 except StorageError:
                     wait = MEND_SECONDS

@@ -13,6 +13,7 @@ from app.catalog.library import Library
 from app.core.encoding import dumps
 from app.core.errors import NarthexError, ReplayError, StorageError, innermost
 from app.core.events import Logged, Position, Problem, RunFinished, RunResumed
+from app.core.run import REMOTE_WORK
 from app.core.settings import Settings
 from app.db import runs
 from app.db.database import Database
@@ -112,7 +113,7 @@ class Executor:
         else:
             run.end("completed", output)
         if run.ending:
-            self._chore(self._finish(run))
+            self.chore(self._finish(run))
 
     def _explain(self, run: LoadedRun, error: BaseException) -> Problem:
         error = innermost(error)
@@ -141,6 +142,8 @@ class Executor:
         self._forget(run)
         del run.chat.runs[run.id]
         self.unstored_failures.pop(run.id, None)
+        for work in run.journal.values(REMOTE_WORK) if run.status != "completed" else ():
+            self.chore(run.catalog.stop_remote(work["agent"], work["id"]))
 
     async def _unload(self, run: LoadedRun) -> None:
         await run.halt()
@@ -155,11 +158,11 @@ class Executor:
 
     def on_waiting(self, run: LoadedRun) -> None:
         if run.superseded:
-            self._chore(self._finish(run, cancel=True))
+            self.chore(self._finish(run, cancel=True))
         if run.unload_timer:
             run.unload_timer.cancel()
         patience = self._settings.unload_seconds if len(self.loaded) < CROWD else 0
-        run.unload_timer = asyncio.get_running_loop().call_later(patience, lambda: self._chore(self._park(run)))
+        run.unload_timer = asyncio.get_running_loop().call_later(patience, lambda: self.chore(self._park(run)))
 
     async def _park(self, run: LoadedRun) -> None:
         async with self.hold(run.chat.owner, run.chat.id):
@@ -182,18 +185,18 @@ class Executor:
             ending = RunFinished("failed", None, problem, run.usage)
             position = Position(run.attempt, run.log.position.number + 1)
             run.feed.publish(Logged(position, run.agent, ending, dumps({"step": run.agent, **vars(ending)})))
-        self._chore(self._resume(run.chat.owner, run.chat.id, after=MEND_SECONDS))
+        self.chore(self._resume(run.chat.owner, run.chat.id, after=MEND_SECONDS))
 
     async def resume_all(self) -> None:
         for row in await self.db.read(runs.TO_RESUME):
-            self._chore(self._resume(row.owner, row.chat_id))
+            self.chore(self._resume(row.owner, row.chat_id))
 
     async def _resume(self, owner: str, chat_id: str, after: float = 0) -> None:
         await asyncio.sleep(after)
         async with self.hold(owner, chat_id) as chat:
             await self.advance(chat)
 
-    def _chore(self, work: Coroutine[Any, Any, None]) -> None:
+    def chore(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self._chores.add(task)
         task.add_done_callback(self._chore_done)

@@ -38,5 +38,9 @@ class Journal:
             )
         return value
 
+    def values(self, input: Any) -> list[Any]:
+        wanted = digest(input)
+        return [value for input_hash, value in self._entries.values() if input_hash == wanted]
+
     def count(self, input: Any) -> int:
         return self._inputs[digest(input)]

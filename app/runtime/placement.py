@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from app.core.errors import Invalid, NotFound
+from app.core.errors import Conflict, Invalid, NotFound
 from app.core.messages import Message
 from app.runtime.chat import Chat
 
@@ -16,6 +16,16 @@ class Placement(NamedTuple):
 
     def branches(self, chat: Chat) -> bool:
         return not self.new or self.parent != chat.head
+
+
+def append(chat: Chat, new: Sequence[Message], follows: str | None) -> Placement:
+    """At the head, or after the last message of the run that the client says it is following."""
+    if not follows or ((latest := chat.pending or chat.branch) and latest[-1].run_id == follows):
+        return Placement(chat.head, list(new))
+    last = next((m for m in reversed(chat.messages.values()) if m.run_id == follows), None)
+    if not last or last in chat.pending or chat.runs:
+        raise Conflict("The chat has moved on from that answer.")
+    return Placement(last.key, list(new))
 
 
 def place(chat: Chat, offered: Sequence[Message], seen: Sequence[str], replaces: str | None) -> Placement:

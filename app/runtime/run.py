@@ -12,7 +12,7 @@ from sqlalchemy import Row
 
 from app.catalog.catalog import Catalog
 from app.core.calls import Call
-from app.core.encoding import Json, as_text, new_id, plain
+from app.core.encoding import Json, new_id, plain
 from app.core.errors import LimitReached, NarthexError
 from app.core.events import (
     Ending,
@@ -26,6 +26,7 @@ from app.core.events import (
     Usage,
 )
 from app.core.messages import Message, open_calls
+from app.core.outputs import text_of
 from app.core.questions import Decision, Question
 from app.core.run import Frontend
 from app.db import requests, runs
@@ -66,6 +67,7 @@ class LoadedRun:
     attempt: int = 1
     stalls: int = 0
     stored_status: Status | None = None
+    label: str | None = None
 
     def __post_init__(self) -> None:
         host, identity = self.host, {"run_id": self.id, "owner": self.chat.owner}
@@ -130,6 +132,7 @@ class LoadedRun:
             "attempt": self.attempt,
             "stalls": self.stalls,
             "usage": replace(self.usage),
+            "updated_at": time.time(),
         }
         if self.ending:
             values |= {"output": self.ending.output, "error": self.ending.error, "specs": None, "frontend": None}
@@ -137,8 +140,8 @@ class LoadedRun:
         chat = self.chat.save() if self.chat.front == self.id else []
         if self.stored_status:
             return [*chat, Write(runs.CHANGE, {"run": self.id, **values})]
-        names = {"id": self.id, "chat_id": self.chat.id, "agent": self.agent, "created_at": time.time()}
-        pinned = {"specs": self.catalog.source, "frontend": self.frontend}
+        names = {"id": self.id, "chat_id": self.chat.id, "agent": self.agent, "created_at": values["updated_at"]}
+        pinned = {"specs": self.catalog.source, "frontend": self.frontend, "label": self.label}
         return [*chat, Write(runs.ADD, self.chat.identity | names | pinned | values)]
 
     def save_frontend(self) -> None:
@@ -246,7 +249,7 @@ class LoadedRun:
             text = "".join(delta.text for delta in self._unfinished)
             self.append(Message.assistant(text, self._unfinished[0].message_id))
         elif status == "completed" and self.chat.branch[-1].role != "assistant":
-            answer = Message.assistant(as_text(output))
+            answer = Message.assistant(text_of(output))
             self.emit(self.agent, TextDelta(answer.id, answer.text))
             self.append(answer)
         self.admit_messages()

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
 from app.catalog.library import Library
+from app.core.encoding import Json, digest
 from app.core.errors import Conflict, NotFound
 from app.core.events import ENDINGS, Logged, Problem, Status, Usage
 from app.core.settings import Settings
@@ -19,6 +20,7 @@ from app.runtime.admission import Admission, RunRequest, Ticket
 from app.runtime.approvals import ApprovalManager
 from app.runtime.chat import Chat
 from app.runtime.executor import Executor
+from app.runtime.webhooks import Webhooks
 
 
 @dataclass
@@ -31,6 +33,13 @@ class RunView:
     error: Problem | None
     usage: Usage
     created_at: float
+    updated_at: float
+
+
+class Labelled(NamedTuple):
+    run: RunView
+    owed: bool
+    """Its client was shown a pause, and not yet the ending."""
 
 
 class Runtime:
@@ -38,6 +47,7 @@ class Runtime:
         self.settings, self.db, self.library = settings, db, library
         self._executor = Executor(settings, db, library)
         self.approvals = ApprovalManager(db, self._executor)
+        self.webhooks = Webhooks(db)
 
     @classmethod
     @asynccontextmanager
@@ -56,7 +66,8 @@ class Runtime:
     async def submit(self, request: RunRequest) -> Ticket:
         """Store the message. Once this returns, its run will end, whatever happens to the caller."""
         catalog = self.library.catalog
-        await catalog.check(request.agent, request.frontend)
+        if not request.direct:
+            await catalog.check(request.agent, request.frontend)
         return await asyncio.shield(Admission(self.settings, self._executor, catalog, request).admit())
 
     async def watch(self, owner: str, ticket: Ticket) -> AsyncGenerator[list[Logged]]:
@@ -69,6 +80,9 @@ class Runtime:
                 yield batch
 
     async def cancel(self, owner: str, run_id: str) -> RunView:
+        return await asyncio.shield(self._cancel(owner, run_id))
+
+    async def _cancel(self, owner: str, run_id: str) -> RunView:
         async with self._executor.hold(owner, (await self._row(owner, run_id)).chat_id) as chat:
             if run_id in chat.runs:
                 await self._executor.cancel(chat, run_id)
@@ -78,6 +92,20 @@ class Runtime:
             raise Conflict(f"The run had already {run.status}.")
         return run
 
+    def watched(self, run_id: str) -> bool:
+        return self._executor.feed(run_id).watched
+
+    def abandon(self, owner: str, run_id: str, after: float = 0) -> None:
+        """The run's client has gone. Cancel it, unless someone is watching by then or it is we who are stopping."""
+
+        async def cancel() -> None:
+            await asyncio.sleep(after)
+            if not self._executor.draining and not (after and self.watched(run_id)):
+                with suppress(Conflict, NotFound):
+                    await self.cancel(owner, run_id)
+
+        self._executor.chore(cancel())
+
     async def run(self, owner: str, run_id: str) -> RunView:
         return self._view(await self._row(owner, run_id))
 
@@ -85,6 +113,33 @@ class Runtime:
         statement = runs.RECENT_IN_CHAT if chat_id else runs.RECENT
         rows = await self.db.read(statement, owner=owner, chat_id=chat_id, before=before, limit=limit)
         return [self._view(row) for row in rows]
+
+    async def search(
+        self,
+        owner: str,
+        chat_id: str | None,
+        status: Status | None,
+        since: float,
+        before: tuple[float, str],
+        limit: int,
+    ) -> tuple[list[RunView], int]:
+        """A page of the runs that have changed since a time, latest change first, and how many there are in all."""
+        found = runs.search(owner, chat_id, status, since)
+        ((total,),) = await self.db.read(runs.count(found))
+        return [self._view(row) for row in await self.db.read(runs.page(found, before, limit))], total
+
+    async def labelled(self, owner: str, label: str, *, prefix: bool = False) -> list[Labelled]:
+        """The latest runs that were submitted with this label, or with one that begins with it."""
+        rows = await self.db.read(runs.LABELLED_LIKE if prefix else runs.LABELLED, owner=owner, label=label)
+        return [Labelled(self._view(row), bool(row.owed)) for row in rows]
+
+    async def mark_owed(self, run_id: str, owed: bool) -> None:
+        await self.db.write(Write(runs.CHANGE, {"run": run_id, "owed": owed}))
+
+    async def chat_in_doubt(self, owner: str, tool: str, arguments: Json) -> str | None:
+        """A chat in which this very call began and has no known outcome."""
+        row = await self.db.first(runs.IN_DOUBT, owner=owner, tool=tool, hash=digest(arguments))
+        return row.id if row else None
 
     async def _row(self, owner: str, run_id: str) -> Row[Any]:
         if not (row := await self.db.first(runs.FIND, id=run_id, owner=owner)):
@@ -95,7 +150,8 @@ class Runtime:
         unstored = self._executor.unstored_failures.get(row.id)
         status: Status = "failed" if unstored else row.status
         error = unstored or (row.error and Problem(**row.error))
-        return RunView(row.id, row.chat_id, row.agent, status, row.output, error, Usage(**row.usage), row.created_at)
+        times = row.created_at, row.updated_at
+        return RunView(row.id, row.chat_id, row.agent, status, row.output, error, Usage(**row.usage), *times)
 
     async def chats(self, owner: str, before: tuple[float, str], limit: int) -> Sequence[Row[Any]]:
         return await self.db.read(chats.RECENT, owner=owner, time=before[0], key=before[1], limit=limit)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import count, takewhile
 from typing import TYPE_CHECKING, Any
@@ -52,12 +52,16 @@ class Scope:
             plain(question.arguments),
         ):
             raise ReplayError(f"'{path}' was already asked about something else. Give each question its own name.")
-        if not (request and request.decision):
-            await asyncio.sleep(SIBLING_SECONDS)
-        request = request or self._run.open_request(path, question, in_flight)
-        if request.decision:
+        if request and request.decision:
             return request.decision
-        with self._run.waiting_on(request) as decided, self._child(working=False):
+        with ExitStack() as waiting:
+            with self._child(working=True):  # until it is open, so that questions asked together make one pause
+                await asyncio.sleep(SIBLING_SECONDS)
+                request = request or self._run.open_request(path, question, in_flight)
+                if request.decision:
+                    return request.decision
+                decided = waiting.enter_context(self._run.waiting_on(request))
+                waiting.enter_context(self._child(working=False))
             return await decided
 
     def asked(self, name: str) -> Question | None:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from pydantic_ai import ModelMessage, ModelResponse, ToolDefinition
 
@@ -32,6 +32,30 @@ class InputNeeded(Exception):
     result: Json
 
 
+class Target(NamedTuple):
+    """What is asked of a server: a tool or a prompt by name, or a resource by URI."""
+
+    method: Literal["tools/call", "prompts/get", "resources/read"]
+    name: str
+
+
+class Change(NamedTuple):
+    """News of a list or, with a URI, of one resource."""
+
+    kind: Literal["tools", "prompts", "resources"]
+    uri: str | None = None
+
+
+@dataclass
+class Relay:
+    """Between a server and an MCP client that makes the call itself."""
+
+    capabilities: Json
+    """What the client can be asked for, besides a person's answer."""
+    answer: Json | None = None
+    """The server's `result` or `error`, as it was sent."""
+
+
 @dataclass
 class Invocation:
     call: Call
@@ -40,6 +64,7 @@ class Invocation:
     arguments: Json
     repeatable: bool
     longest_result: int
+    relay: Relay | None = None
 
     async def begin(self) -> None:
         """Await this just before anything leaves."""
@@ -63,6 +88,8 @@ class Tool:
     own_name: str = ""
     origin: str = ""
     """A hash of the server's config."""
+    sent: Json | None = None
+    """As its server lists it."""
 
     @property
     def name(self) -> str:

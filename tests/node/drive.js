@@ -1,4 +1,4 @@
-// drive.js node|page|docs OPTIONS_JSON: prints what happened, as JSON.
+// drive.js node|page|docs|decide OPTIONS_JSON: prints what happened, as JSON.
 import { createServer } from "node:http";
 import { fileURLToPath } from "node:url";
 import { buildSync } from "esbuild";
@@ -40,5 +40,25 @@ async function tryTheDocs(page) {
   return { status: response.status(), origins: [...origins], address: page.url(), button: await page.innerText("button.authorize") };
 }
 
-const ways = { node: () => converse(options), page: () => inBrowser(fromAnotherOrigin), docs: () => inBrowser(tryTheDocs) };
+async function decideOnThePage(page) {
+  const faults = [];
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on("dialog", (dialog) => faults.push(dialog.message()));
+  await page.goto(options.approval);
+  for (const token of ["wrong", options.token]) {
+    await page.fill("[name=token]", token);
+    await page.keyboard.press("Enter");
+    await page.waitForSelector(token === "wrong" ? "text=not accepted" : "#arguments");
+  }
+  const shown = await page.innerText("#arguments");
+  await page.click("#approve");
+  await page.waitForSelector("text=Approved.");
+  await page.goto(options.question);
+  await page.fill("#fields input", "3");
+  await page.keyboard.press("Enter");
+  await page.waitForSelector("text=Approved.");
+  return { shown, faults, images: await page.locator("img").count() };
+}
+
+const ways = { decide: () => inBrowser(decideOnThePage), node: () => converse(options), page: () => inBrowser(fromAnotherOrigin), docs: () => inBrowser(tryTheDocs) };
 console.log(JSON.stringify(await ways[process.argv[2]]()));

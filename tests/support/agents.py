@@ -5,7 +5,7 @@ import time
 from functools import reduce
 from pathlib import Path
 
-from pydantic_ai import Agent, ApprovalRequired, ModelRetry, RunContext, ToolReturn
+from pydantic_ai import Agent, ApprovalRequired, BinaryContent, ModelRetry, RunContext, ToolReturn
 from pydantic_ai.capabilities import AbstractCapability
 
 from app.core.questions import Question
@@ -95,6 +95,10 @@ async def pipeline(run, text):
     form = {"type": "object", "properties": {"factor": {"type": "integer"}}, "required": ["factor"]}
     answer = await run.ask("factor", Question(kind="input", message="By how much?", schema=form))
     return {"result": length * answer.content["factor"]}
+
+
+async def drawing(run, text):
+    return ["Here it is.", BinaryContent(b"\x89PNG\xff", media_type="image/png", identifier="dot.png")]
 
 
 async def fickle(run, text):

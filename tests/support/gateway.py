@@ -81,11 +81,11 @@ class Stream:
                     yield self.events[-1]
                 self.comments += line.startswith(b":")
 
-    def until(self, type):
+    def until(self, *types):
         for event in self._events:
-            if event["type"] == type:
+            if event["type"] in types:
                 return event
-        raise AssertionError(f"no {type} in {self.events}")
+        raise AssertionError(f"no {types} in {self.events}")
 
     def finish(self):
         list(self._events)

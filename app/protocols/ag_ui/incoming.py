@@ -8,8 +8,8 @@ from ag_ui import core as ag
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError
 from pydantic_ai.messages import UserContent
 
-from app.api.common import ClientId
-from app.api.files import attachment
+from app.api.common import ClientId, client_id
+from app.api.files import attachment, inline_attachment
 from app.core.encoding import Json, plain, well_formed
 from app.core.errors import Invalid, describe
 from app.core.messages import Message, Prompt, result_id
@@ -40,8 +40,7 @@ class Input(ag.RunAgentInput):
         """The user messages that the history ends in."""
         messages = {}
         for position, sent in self._tail("user"):
-            if not 0 < len(sent.id) <= 256 or not sent.id.isprintable():
-                raise Invalid(f"messages.{position}.id: use 1 to 256 printable characters.")
+            client_id(f"messages.{position}.id", sent.id)
             message = messages[sent.id] = Message.user(_prompt(sent.content, f"messages.{position}.content"), sent.id)
             if not (message.text.strip() or message.files):
                 del messages[sent.id]
@@ -76,10 +75,9 @@ def _parts(parts: list[Any], field: str) -> Iterator[UserContent]:
     for position, part in enumerate(parts):
         if part.type == "text":
             yield well_formed(part.text)
-        elif part.source.type == "data" or part.source.value.startswith("data:"):
-            yield attachment(f"{field}.{position}.source", part.source.value, part.source.mime_type or "")
         else:
-            raise Invalid(f"{field}.{position}.source: send the file's data. The gateway fetches no URL for a client.")
+            read = attachment if part.source.type == "data" else inline_attachment
+            yield read(f"{field}.{position}.source", part.source.value, part.source.mime_type or "")
 
 
 class Approval(BaseModel):

@@ -94,6 +94,7 @@ class Translator:
                 | events.RunResumed()
                 | events.RunWaiting()
                 | events.MessageDropped()
+                | events.ToolProgress()
                 | events.ApprovalRequired()
                 | events.ApprovalResolved()
             ):

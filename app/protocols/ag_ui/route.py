@@ -11,13 +11,13 @@ from app.api.common import Caller, IdempotencyKey, Identified, event_stream, exa
 from app.catalog.specs import FRONT_AGENT
 from app.core.encoding import Json, dumps, plain
 from app.core.errors import Invalid, NotFound, Unavailable
-from app.core.events import Problem, RunFinished, RunWaiting
+from app.core.events import Problem
 from app.core.messages import Message
 from app.protocols.ag_ui.incoming import Input, resumed, returned
 from app.protocols.ag_ui.outgoing import Translator
+from app.protocols.following import follow
 from app.runtime.admission import RunRequest, Ticket
 from app.runtime.approvals import Answer
-from app.runtime.requests import Request
 
 router = APIRouter(tags=["ag-ui"])
 
@@ -59,7 +59,7 @@ async def ag_ui(
 
 class Exchange:
     def __init__(self, caller: Identified, input: Input) -> None:
-        self._runtime, self._owner = caller
+        self._runtime, self._owner = self._caller = caller
         self._input, self._translator = input, Translator(input)
 
     async def answers(self, strict: bool) -> list[Answer]:
@@ -81,8 +81,7 @@ class Exchange:
         return answers
 
     async def resume(self, answers: list[Answer], request: RunRequest) -> Ticket:
-        latest = max((answer.request for answer in answers), key=lambda asked: (asked.run_id, asked.position))
-        ticket = Ticket(latest.run_id, latest.chat_id, latest.position)
+        ticket = Ticket.resuming(answer.request for answer in answers)
         stored = {message.id: message for message in await self._messages()}
         if new := [m for m in request.messages if m.id not in stored or m.fingerprint != stored[m.id].fingerprint]:
             # Stored first, so that the model sees it together with the answers.
@@ -119,27 +118,21 @@ class Exchange:
             yield _frames([*out, *translator.finish({"type": "success"})])
             return
         yield _frames(out)
-        async with aclosing(self._runtime.watch(self._owner, ticket)) as batches:
-            async for batch in batches:
-                out = []
-                for logged in batch:
-                    event = logged.event
-                    if translator.needs_snapshot(event):
-                        out += translator.snapshot(await self._messages())
-                    out += translator.translate(logged)
-                    if isinstance(event, RunWaiting) and (waiting := await self._still_open(ticket, event)):
-                        yield _frames([*out, *translator.pause(waiting)])
+        try:
+            async with aclosing(follow(self._caller, ticket)) as batches:
+                async for batch in batches:
+                    out = []
+                    for logged in batch.events:
+                        if translator.needs_snapshot(logged.event):
+                            out += translator.snapshot(await self._messages())
+                        out += translator.translate(logged)
+                    if batch.waiting:
+                        yield _frames([*out, *translator.pause(batch.waiting)])
                         return
-                if out:
-                    yield _frames(out)
-                if isinstance(batch[-1].event, RunFinished):
-                    return
-        yield _frames(translator.fail(STOPPING))
-
-    async def _still_open(self, ticket: Ticket, pause: RunWaiting) -> list[Request]:
-        """The pause's requests, unless one has been decided since, in which case more events follow."""
-        requests = [r for r in await self._runtime.approvals.of_run(ticket.run_id) if r.id in pause.request_ids]
-        return [] if any(request.decision for request in requests) else requests
+                    if out:
+                        yield _frames(out)
+        except Unavailable:
+            yield _frames(translator.fail(STOPPING))
 
 
 def _frames(events: Iterable[Json]) -> bytes:

@@ -124,7 +124,7 @@ def entry_for(name: str, written: Any, folder: Path, environment: Mapping[str, s
         variables = {**environment, "workspaceFolder": str(folder), "userHome": str(Path.home())}
         if isinstance(written, dict) and not _switched_on(written, variables):
             return Entry(name, written)
-        return Entry(name, written, _locate(ServerConfig.model_validate(_expand(written, variables)), folder))
+        return Entry(name, written, _locate(ServerConfig.model_validate(expand(written, variables)), folder))
     except ValidationError as error:
         return Entry(name, written, error=describe(error.errors()))
     except (OSError, TypeError, ValueError) as error:
@@ -134,12 +134,12 @@ def entry_for(name: str, written: Any, folder: Path, environment: Mapping[str, s
 def _switched_on(written: Json, variables: Mapping[str, str]) -> bool:
     """Read before the rest, so that a server that is off needs none of its variables."""
     switches = Switches.model_validate(
-        {key: _expand(written[key], variables) for key in Switches.model_fields if written.get(key) is not None}
+        {key: expand(written[key], variables) for key in Switches.model_fields if written.get(key) is not None}
     )
     return switches.enabled and not switches.disabled
 
 
-def _expand(value: Any, variables: Mapping[str, str]) -> Any:
+def expand(value: Any, variables: Mapping[str, str]) -> Any:
     def substitute(match: re.Match[str]) -> str:
         name = match["name"] or match["bare"]
         if match["kind"] == "input" and name not in variables:
@@ -151,9 +151,9 @@ def _expand(value: Any, variables: Mapping[str, str]) -> Any:
         return variables[name]
 
     if isinstance(value, dict):
-        return {key: _expand(item, variables) for key, item in value.items()}
+        return {key: expand(item, variables) for key, item in value.items()}
     if isinstance(value, list):
-        return [_expand(item, variables) for item in value]
+        return [expand(item, variables) for item in value]
     return VARIABLE.sub(substitute, value) if isinstance(value, str) else value
 
 

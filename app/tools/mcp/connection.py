@@ -1,11 +1,10 @@
 """One session with a server. One task opens and closes it, and any task may call through it."""
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from contextlib import AsyncExitStack
+from contextvars import ContextVar
 from importlib.metadata import version
 from typing import Any
 
@@ -13,29 +12,27 @@ import httpx2
 import mcp_types as mcp
 from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
-from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 from pydantic_ai import ToolFailed
 
-from app.core.encoding import Json, new_id
-from app.core.errors import NarthexError, innermost
+from app.core.encoding import Json
+from app.core.errors import innermost
+from app.core.events import ToolProgress
+from app.tools.mcp.changes import Changes
 from app.tools.mcp.config import ServerConfig
-from app.tools.mcp.exchange import content_of, elicit, sample
+from app.tools.mcp.exchange import content_of, wire
+from app.tools.mcp.flights import Flights
 from app.tools.mcp.listing import Listing
 from app.tools.mcp.transports import SessionLost, open_transport
-from app.tools.tool import CallLost, InputNeeded, Invocation, NotSent, Sampler
+from app.tools.tool import CallLost, InputNeeded, Invocation, NotSent, Relay, Target
 
 MAX_PAGES = 1000
 LANDING_CHECKS = 100
-RELISTEN_SECONDS = 5
 IDENTITY = mcp.Implementation(name="narthex", version=version("narthex"))
+CAPABILITIES, LOGS = mcp.CLIENT_CAPABILITIES_META_KEY, mcp.LOG_LEVEL_META_KEY
 
-
-@dataclass(eq=False)
-class Flight:
-    invocation: Invocation
-    deadline: asyncio.Timeout
-    questions: set[asyncio.Task[mcp.ElicitResult]]
+_relay: ContextVar[Relay | None] = ContextVar("relay", default=None)
+"""That of this task's call. On 2026-07-28 each request says what its own client can do."""
 
 
 class Connection:
@@ -43,15 +40,13 @@ class Connection:
         self,
         name: str,
         config: ServerConfig,
-        call_seconds: float,
-        sampler: Sampler,
+        flights: Flights,
         on_tools: Callable[[Listing], None],
+        changes: Changes,
     ) -> None:
-        self._name, self._config, self._call_seconds = name, config, call_seconds
-        self._sampler, self._on_tools = sampler, on_tools
+        self._name, self._config, self._flights, self._on_tools = name, config, flights, on_tools
+        self._changes = changes
         self._client: Client | None = None
-        self._flights: list[Flight] = []
-        self._abandoned: dict[str, float] = {}  # owners whose calls the server may still be working on
         self._listing = Listing()
         self._news = asyncio.Event()
         self._ended = False
@@ -79,9 +74,7 @@ class Connection:
             self._ended = False
             self._news.clear()
             client = await stack.enter_async_context(self._new_client(kind))
-            offered = client.server_capabilities.tools
-            if client.protocol_version in MODERN_PROTOCOL_VERSIONS and offered and offered.list_changed:
-                stack.callback(asyncio.create_task(self._listen(client)).cancel)
+            stack.callback(asyncio.create_task(self._changes.follow(client, self._news.set)).cancel)
             listing = await self._list(client)
             self._client = client
             self._on_tools(listing)
@@ -98,9 +91,10 @@ class Connection:
             open_transport(self._name, kind, self._config, self._last_words, self.end),
             mode="legacy" if kind == "sse" else "auto",
             client_info=IDENTITY,
-            elicitation_callback=self._elicit,
-            sampling_callback=self._sample if self._config.sampling else None,
-            message_handler=self._notice,
+            elicitation_callback=self._flights.elicit,
+            sampling_callback=self._flights.sample if self._config.sampling else None,
+            logging_callback=self._flights.log,
+            message_handler=self._changes.notice,
             middleware=[self._sift],
             validate_tool_results=False,
             cache=None,
@@ -136,63 +130,73 @@ class Connection:
 
     async def _sift(self, message: Any, call_next: Any) -> Any:
         """See the list before the SDK does, since it refuses the whole of one that holds a bad tool."""
+        if CAPABILITIES in message.meta and (relay := _relay.get()):
+            message = message.with_meta({CAPABILITIES: message.meta[CAPABILITIES] | relay.capabilities, LOGS: "debug"})
         result = await call_next(message)
         if message.method == "tools/list":
             return result | {"tools": await asyncio.to_thread(self._listing.take, result.get("tools") or [])}
         return result
 
-    async def _notice(self, message: object) -> None:
-        if isinstance(message, mcp.ToolListChangedNotification):
-            self._news.set()
+    async def offers(self, kind: str) -> list[Json]:
+        """All of its `prompts`, `resources` or `resourceTemplates`."""
+        assert self._client
+        client, items, cursor = self._client, [], None
+        offered = client.server_capabilities.prompts if kind == "prompts" else client.server_capabilities.resources
+        lists: Json = {"prompts": client.list_prompts, "resources": client.list_resources}
+        for _ in range(MAX_PAGES if offered else 0):
+            try:
+                page = wire(await lists.get(kind, client.list_resource_templates)(cursor=cursor))
+            except MCPError as error:
+                if error.code != mcp.METHOD_NOT_FOUND:  # many servers with resources have no templates
+                    raise
+                break
+            items += page[kind]
+            if not (cursor := page.get("nextCursor")):
+                break
+        return items
 
-    async def _listen(self, client: Client) -> None:
-        while True:
-            with suppress(Exception):  # a stream that drops is opened again, and a dead server shows at the relisting
-                async with client.listen(tools_list_changed=True) as changes:
-                    self._news.set()
-                    async for _ in changes:
-                        self._news.set()
-            await asyncio.sleep(RELISTEN_SECONDS)
-            self._news.set()
+    async def complete(self, params: mcp.CompleteRequestParams) -> mcp.CompleteResult | None:
+        if not (self._client and self._client.server_capabilities.completions):
+            return None
+        request = mcp.CompleteRequest(params=params.model_copy(update={"meta": None}))
+        return await self._client.session.send_request(request, mcp.CompleteResult, self._flights.seconds)
 
-    async def call(self, tool: str, invocation: Invocation, answers: Json | None, state: str | None) -> Any:
+    async def call(self, target: Target, invocation: Invocation, answers: Json | None, state: str | None) -> Any:
         if not (self._client and self.usable):
             raise NotSent("the connection closed")
+        relay = invocation.relay
+        _relay.set(relay)
         try:
-            async with asyncio.timeout(self._call_seconds) as deadline:
-                result = await self._fly(Flight(invocation, deadline, set()), tool, answers, state)
+            async with self._flights.flying(invocation):
+                result = await self._send(target, invocation, input_responses=answers, request_state=state)
         except TimeoutError:
-            raise CallLost(f"the server did not answer in {self._call_seconds:g} s") from None
+            raise CallLost(f"the server did not answer in {self._flights.seconds:g} s") from None
         except MCPError as error:
-            raise self._classify(error) from None
+            if isinstance(failure := self._classify(error), ToolFailed) and relay:
+                relay.answer = {"error": wire(error.error)}
+            raise failure from None
         except OSError as error:
             raise CallLost(f"the connection broke ({error})") from None
         except ValidationError:
             raise CallLost("the server's answer was malformed") from None
         if isinstance(result, mcp.InputRequiredResult):
-            raise InputNeeded(result.model_dump(by_alias=True, mode="json", exclude_none=True))
-        return content_of(result)
+            raise InputNeeded(wire(result))
+        if relay:
+            relay.answer = {"result": wire(result)}
+        return content_of(result) if isinstance(result, mcp.CallToolResult) else "It was passed on to the client."
 
-    async def _fly(self, flight: Flight, tool: str, answers: Json | None, state: str | None) -> Any:
+    async def _send(self, target: Target, invocation: Invocation, **round: Any) -> Any:
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            invocation.run.emit(ToolProgress(invocation.call.id, message, progress, total))
+
         assert self._client
-        self._flights.append(flight)
-        try:
-            return await self._client.session.call_tool(
-                tool,
-                flight.invocation.arguments,
-                input_responses=answers,
-                request_state=state,
-                allow_input_required=True,
-            )
-        except asyncio.CancelledError:
-            self._abandoned[flight.invocation.run.owner] = time.monotonic() + self._call_seconds
-            raise
-        finally:
-            self._flights.remove(flight)
-            for question in flight.questions:
-                question.cancel()
-            if flight.questions:
-                await asyncio.wait(flight.questions)
+        session, name, arguments = self._client.session, target.name, invocation.arguments
+        round["allow_input_required"] = True
+        if target.method == "tools/call":
+            return await session.call_tool(name, arguments, None, report if invocation.relay else None, **round)
+        if target.method == "prompts/get":
+            return await session.get_prompt(name, arguments, **round)
+        return await session.read_resource(name, **round)
 
     def _classify(self, error: MCPError) -> Exception:
         # The same causes can come from the SDK's attempt to resume the stream of a call that did arrive.
@@ -203,32 +207,3 @@ class Connection:
         if isinstance(error, ConnectionClosedError) or unreadable:
             return CallLost(f"the connection to the server was lost ({cause or error.message})")
         return ToolFailed(error.message)
-
-    def _asker(self) -> Flight | None:
-        """The handshake revisions don't say which call a request is for, and a guess could reach the wrong owner."""
-        owners = {owner for owner, until in self._abandoned.items() if until > time.monotonic()}
-        sole = len(self._flights) == 1 and owners <= {self._flights[0].invocation.run.owner}
-        return self._flights[0] if sole else None
-
-    async def _elicit(self, context: Any, params: mcp.ElicitRequestParams) -> mcp.ElicitResult:
-        if not (flight := self._asker()) or flight.deadline.expired():
-            return mcp.ElicitResult(action="decline")
-        question = asyncio.create_task(elicit(flight.invocation, f"input.{new_id()}", params, in_flight=True))
-        flight.questions.add(question)
-        flight.deadline.reschedule(None)
-        try:
-            await asyncio.wait([question])
-        finally:
-            question.cancel()
-            flight.questions.discard(question)
-            if flight in self._flights and not flight.questions:
-                flight.deadline.reschedule(asyncio.get_running_loop().time() + self._call_seconds)
-        return mcp.ElicitResult(action="cancel") if question.cancelled() else question.result()
-
-    async def _sample(self, context: Any, params: mcp.CreateMessageRequestParams) -> Any:
-        if not self._flights:
-            return mcp.ErrorData(code=mcp.INVALID_REQUEST, message="Sampling is offered only during a tool call.")
-        try:
-            return await sample(self._sampler, self._flights[0].invocation.run, params)
-        except NarthexError as error:
-            return mcp.ErrorData(code=mcp.INTERNAL_ERROR, message=f"The model gave no answer: {error.code}.")

@@ -1,16 +1,30 @@
 """Translates what a server sends during a call: its result, its questions, and its requests for a model."""
 
+import asyncio
 import base64
 from typing import Any
 
 import mcp_types as mcp
+from pydantic import BaseModel
 from pydantic_ai import BinaryContent, ToolFailed
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, SystemPromptPart, TextPart, UserPromptPart
 
 from app.core.encoding import Json, dumps
+from app.core.errors import innermost
 from app.core.questions import Question
 from app.core.run import Run
 from app.tools.tool import Invocation, Sampler
+
+SAMPLING = "sampling/createMessage"
+# What a server may ask of the client itself: the capability that this takes, and the form of the answer.
+RELAYED: dict[str, tuple[str, type[BaseModel]]] = {
+    SAMPLING: ("sampling", mcp.CreateMessageResult),
+    "roots/list": ("roots", mcp.ListRootsResult),
+}
+
+
+def wire(message: BaseModel) -> Json:
+    return message.model_dump(by_alias=True, mode="json", exclude_none=True)
 
 
 def content_of(result: mcp.CallToolResult) -> Any:
@@ -39,10 +53,10 @@ def _item(block: Any) -> str | BinaryContent:
 
 
 async def elicit(
-    invocation: Invocation, name: str, params: mcp.ElicitRequestParams, *, in_flight: bool
+    invocation: Invocation, name: str, params: mcp.ElicitRequestParams, *, in_flight: bool, key: str | None = None
 ) -> mcp.ElicitResult:
     form = isinstance(params, mcp.ElicitRequestFormParams)
-    sent = params.model_dump(by_alias=True, mode="json", exclude_none=True)
+    sent = wire(params)
     question = Question(
         kind="input",
         tool=invocation.call.tool,
@@ -50,6 +64,7 @@ async def elicit(
         tool_call_id=invocation.call.id,
         message=params.message if form else f"{params.message}\n{sent['url']}",
         schema=sent.get("requestedSchema"),
+        key=key,
     )
     decision = await invocation.run.ask(name, question, in_flight=in_flight)
     if not decision.approved:
@@ -80,12 +95,40 @@ async def sample(sampler: Sampler, run: Run, params: mcp.CreateMessageRequestPar
     )
 
 
-async def answer(invocation: Invocation, name: str, request: Json, sampler: Sampler | None) -> Any:
-    """Answer one request of an `InputNeeded`. No call is in flight, so the run may be unloaded meanwhile."""
-    if request["method"] == "elicitation/create":
-        return await elicit(invocation, name, mcp.ElicitRequest.model_validate(request).params, in_flight=False)
-    if request["method"] != "sampling/createMessage" or not sampler:
-        raise ToolFailed(f"The server asked for {request['method']}, which it has not been given.")
+async def ask_caller(
+    invocation: Invocation, name: str, request: Json, *, in_flight: bool, key: str | None = None
+) -> BaseModel | None:
+    """Pass a server's request on to the MCP client that made the call."""
+    method, params = request["method"], request.get("params") or {}
+    question = Question(kind="frontend", tool=method, arguments=params, tool_call_id=invocation.call.id, key=key)
+    decision = await invocation.run.ask(name, question, in_flight=in_flight)
+    return RELAYED[method][1].model_validate(decision.content) if decision.approved else None
+
+
+async def answer_all(invocation: Invocation, round: str, requests: Json, sampler: Sampler | None) -> Json:
+    """Answer the requests of an `InputNeeded`. No call is in flight, so the run may be unloaded meanwhile."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            answers = {
+                key: group.create_task(_answer(invocation, f"{round}.{key}", key, request, sampler))
+                for key, request in requests.items()
+            }
+    except ExceptionGroup as errors:
+        raise innermost(errors) from None
+    return {key: answer.result() for key, answer in answers.items()}
+
+
+async def _answer(invocation: Invocation, name: str, key: str, request: Json, sampler: Sampler | None) -> Any:
+    method = request["method"]
+    if method == "elicitation/create":
+        params = mcp.ElicitRequest.model_validate(request).params
+        return await elicit(invocation, name, params, in_flight=False, key=key)
+    if method in RELAYED and invocation.relay and RELAYED[method][0] in invocation.relay.capabilities:
+        if not (given := await ask_caller(invocation, name, request, in_flight=False, key=key)):
+            raise ToolFailed(f"The client did not answer the server's {method}.")
+        return given
+    if method != SAMPLING or not sampler:
+        raise ToolFailed(f"The server asked for {method}, which it has not been given.")
     if not (known := invocation.run.recall(name)):
         result = await sample(sampler, invocation.run, mcp.CreateMessageRequest.model_validate(request).params)
         invocation.run.record(name, known := result.model_dump(by_alias=True, mode="json"))

@@ -13,6 +13,7 @@ class Listed:
     description: str
     schema: Json
     read_only: bool
+    sent: Json
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Listing:
                 continue
             hints = sent.get("annotations")
             read_only = isinstance(hints, dict) and hints.get("readOnlyHint") is True
-            self.tools[name] = Listed(name, str(sent.get("description") or sent.get("title") or ""), schema, read_only)
+            description = str(sent.get("description") or sent.get("title") or "")
+            self.tools[name] = Listed(name, description, schema, read_only, sent)
             usable.append({"name": name, "inputSchema": schema})
         return usable

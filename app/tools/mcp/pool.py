@@ -1,7 +1,7 @@
 """All the configured servers, and their tools under pooled names."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -16,9 +16,10 @@ from app.core.settings import Settings
 from app.tools.mcp.config import Entry
 from app.tools.mcp.masking import secrets_of
 from app.tools.mcp.names import name_for, prefixes_for
+from app.tools.mcp.offers import Offers
 from app.tools.mcp.server import Server
 from app.tools.rules import matches
-from app.tools.tool import InputNeeded, Invocation, Sampler, Tool
+from app.tools.tool import Change, InputNeeded, Invocation, Sampler, Target, Tool
 
 PATIENCE_SECONDS = 8
 MAX_ROUNDS = 20
@@ -30,6 +31,8 @@ class Pool:
         self.servers: dict[str, Server] = {}
         self.tools: Mapping[str, Tool] = {}
         """Replaced whole whenever it changes."""
+        self.offers = Offers(lambda: self.servers)
+        self.listeners: list[Callable[[Change], None]] = []
         self._retiring: set[asyncio.Task[None]] = set()
         self._patient_until = 0.0
 
@@ -43,7 +46,7 @@ class Pool:
                 old.entry, self.servers[name] = entry, old
                 continue
             self._redact.learn(secrets_of(entry.config) if entry.config else [])
-            server = self.servers[name] = Server(entry, self._settings, self._redact, self._sampler, self._collect)
+            server = self.servers[name] = Server(entry, self._settings, self._redact, self._sampler, self._changed)
             retirement = self._retire(old) if old else None
             # An idle predecessor goes first, as it may hold a port or a lock.
             server.start(after=retirement if old and not old.busy else None)
@@ -55,8 +58,17 @@ class Pool:
             self._retire(old)
             changes["stopped"].append(name)
         self._patient_until = asyncio.get_running_loop().time() + PATIENCE_SECONDS
-        self._collect()
+        for kind in ("tools", "prompts", "resources"):
+            self._changed(Change(kind))
         return changes
+
+    def _changed(self, change: Change) -> None:
+        if change.kind == "tools":
+            self._collect()
+        if not change.uri:
+            self.offers.forget()
+        for listener in self.listeners:
+            listener(change)
 
     def _retire(self, server: Server) -> asyncio.Task[None]:
         task = asyncio.create_task(server.retire())
@@ -76,9 +88,18 @@ class Pool:
                     definition = ToolDefinition(
                         name=pooled, description=listed.description, parameters_json_schema=listed.schema
                     )
-                    invoke = partial(self._call, name, listed.name)
-                    tools[pooled] = Tool(definition, invoke, listed.read_only, name, listed.name, origin)
+                    invoke = partial(self._call, name, Target("tools/call", listed.name))
+                    tools[pooled] = Tool(definition, invoke, listed.read_only, name, listed.name, origin, listed.sent)
         self.tools = tools
+
+    def reader(self, server: str, target: Target) -> Tool:
+        """A prompt or a resource as a read-only tool, so that the rules reach it."""
+        prefixes = prefixes_for({*self.servers, server})
+        definition = ToolDefinition(name=name_for(prefixes[server], target.name, prefixes.values()))
+        origin = self.servers[server].entry.fingerprint if server in self.servers else ""
+        return Tool(
+            definition, partial(self._call, server, target), True, server, target.name, f"{origin} {target.method}"
+        )
 
     async def ready(self, needed: Collection[str] = ()) -> None:
         """Wait a few seconds for servers that are still connecting, and longer for one that has a `needed` tool."""
@@ -97,7 +118,7 @@ class Pool:
             for late in (await asyncio.wait(attempts, timeout=PATIENCE_SECONDS))[1]:
                 late.cancel()
 
-    async def _call(self, server_name: str, tool: str, invocation: Invocation) -> Any:
+    async def _call(self, server_name: str, target: Target, invocation: Invocation) -> Any:
         """Make a call, in as many rounds as the server has questions. Each round is journalled."""
         answers: Json | None = None
         state = None
@@ -105,15 +126,14 @@ class Pool:
             server = self._server(server_name)
             if not (needs := invocation.run.recall(f"round.{turn}")):
                 try:
-                    return await server.send(tool, invocation, answers, state)
+                    return await server.send(target, invocation, answers, state)
                 except InputNeeded as pause:
                     invocation.run.record(f"round.{turn}", needs := pause.result)
                     invocation.rest()
             exchange = await importing(lambda: import_module("app.tools.mcp.exchange"))
             sampler = self._sampler if server.entry.config and server.entry.config.sampling else None
-            state, answers = needs.get("requestState"), {}
-            for key, request in needs.get("inputRequests", {}).items():
-                answers[key] = await exchange.answer(invocation, f"round.{turn}.{key}", request, sampler)
+            state = needs.get("requestState")
+            answers = await exchange.answer_all(invocation, f"round.{turn}", needs.get("inputRequests", {}), sampler)
             if not answers:  # the server is only asking for time
                 await asyncio.sleep(0.25)
         raise ToolFailed(f"The server was still asking for input after {MAX_ROUNDS} rounds.")

@@ -17,9 +17,10 @@ from app.core.settings import Settings
 from app.tools.mcp.breaker import Breaker
 from app.tools.mcp.config import Entry, ServerConfig
 from app.tools.mcp.listing import Listing
-from app.tools.tool import CallLost, InputNeeded, Invocation, NotSent, Sampler
+from app.tools.tool import CallLost, Change, InputNeeded, Invocation, NotSent, Sampler, Target
 
 if TYPE_CHECKING:
+    from app.tools.mcp.changes import Changes
     from app.tools.mcp.connection import Connection
 
 logger = logging.getLogger(__name__)
@@ -31,15 +32,11 @@ CLOSE_SECONDS = 4
 
 class Server:
     def __init__(
-        self, entry: Entry, settings: Settings, redact: Redactor, sampler: Sampler, on_change: Callable[[], None]
+        self, entry: Entry, settings: Settings, redact: Redactor, sampler: Sampler, on_change: Callable[[Change], None]
     ) -> None:
-        self.entry, self._settings, self._redact, self._sampler, self._on_change = (
-            entry,
-            settings,
-            redact,
-            sampler,
-            on_change,
-        )
+        self.entry, self._settings, self._redact, self._sampler = entry, settings, redact, sampler
+        self._on_change = on_change
+        self.changes: Changes | None = None
         self.breaker = Breaker(settings.breaker_seconds)
         self.listing = Listing()
         """The last list is kept while the server is down, so that a call to one of its tools can reconnect it."""
@@ -49,6 +46,7 @@ class Server:
         self._connection: Connection | None = None
         self._attempt_ended = asyncio.Event()
         self._wanted = asyncio.Event()
+        self._offered = False
         self._calls = 0
         self._idle = asyncio.Event()
         self._idle.set()
@@ -60,9 +58,11 @@ class Server:
     def state(self) -> State:
         if not self.entry.config:
             return "invalid" if self.error else "disabled"
-        if self._connection and self._connection.usable:
-            return "ready"
-        return "down" if self.tried.is_set() else "connecting"
+        return "ready" if self.connection else "down" if self.tried.is_set() else "connecting"
+
+    @property
+    def connection(self) -> "Connection | None":
+        return self._connection if self._connection and self._connection.usable else None
 
     def start(self, after: asyncio.Task[None] | None = None) -> None:
         if self.entry.config:
@@ -70,14 +70,15 @@ class Server:
 
     async def _keep_warm(self, config: ServerConfig, after: asyncio.Task[None] | None) -> None:
         module = await importing(lambda: import_module("app.tools.mcp.connection"))
+        self.changes = module.Changes(self._on_change)
         if after:
             await asyncio.wait([after])
         backoff, call_seconds = 0.5, config.timeout_seconds or self._settings.tool_seconds
         while True:
             began, failure, attempt = time.monotonic(), None, self._attempt_ended
-            self._connection = connection = module.Connection(
-                self.entry.name, config, call_seconds, self._sampler, self._take_tools
-            )
+            flights = module.Flights(call_seconds, self._sampler, self._redact)
+            connection = module.Connection(self.entry.name, config, flights, self._take_tools, self.changes)
+            self._connection, self._offered = connection, False
             try:
                 await connection.serve(self._settings.connect_seconds)
             except Exception as error:
@@ -97,7 +98,11 @@ class Server:
         self.error = None
         if listing != self.listing:
             self.listing = listing
-            self._on_change()
+            self._on_change(Change("tools"))
+        if not self._offered:  # a new session may have other prompts and resources
+            self._offered = True
+            self._on_change(Change("prompts"))
+            self._on_change(Change("resources"))
         self._end_attempt()
 
     def _end_attempt(self) -> None:
@@ -120,16 +125,16 @@ class Server:
                     await self.reconnect()
                     await asyncio.sleep(0 if self.listing.tools else 1)
 
-    async def send(self, tool: str, invocation: Invocation, answers: Json | None, state: str | None) -> Any:
+    async def send(self, target: Target, invocation: Invocation, answers: Json | None, state: str | None) -> Any:
         if not self.breaker.admit():
             raise ToolFailed(f"The server '{self.entry.name}' keeps failing, so it was not called. Try again later.")
         self._calls += 1
         self._idle.clear()
         try:
             try:
-                result = await self._send(tool, invocation, answers, state)
+                result = await self._send(target, invocation, answers, state)
             except NotSent:  # so it is safe to try a new session, even for a write
-                result = await self._send(tool, invocation, answers, state)
+                result = await self._send(target, invocation, answers, state)
         except NotSent as error:
             self.breaker.fail()
             raise ToolFailed(f"The server '{self.entry.name}' is down, so nothing was done: {error}") from None
@@ -148,13 +153,13 @@ class Server:
         self.breaker.succeed()
         return result
 
-    async def _send(self, tool: str, invocation: Invocation, answers: Json | None, state: str | None) -> Any:
+    async def _send(self, target: Target, invocation: Invocation, answers: Json | None, state: str | None) -> Any:
         await self.reconnect()
-        if not (connection := self._connection) or not connection.usable:
+        if not (connection := self.connection):
             raise NotSent(self.error)
         await invocation.begin()
         try:
-            return await connection.call(tool, invocation, answers, state)
+            return await connection.call(target, invocation, answers, state)
         except NotSent:
             invocation.rest()
             connection.end()

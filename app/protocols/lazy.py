@@ -1,0 +1,51 @@
+"""Serves a protocol whose SDK is too slow or too large to import before anyone uses it."""
+
+import asyncio
+from importlib import import_module
+from types import ModuleType
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from app.api.common import Identified
+from app.core.loading import freeze, importing
+
+
+class Lazy:
+    """The module's `serve(caller)` gives an app. Each owner has their own, so no session can pass between owners."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+        self._apps: dict[str, asyncio.Future[ASGIApp]] = {}
+        self._hosts: list[asyncio.Task[None]] = []
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        ready = self.start(Identified(scope["app"].state.runtime, scope.get("user", "")))
+        await (await asyncio.shield(ready))(scope, receive, send)
+
+    def start(self, caller: Identified) -> asyncio.Future[ASGIApp]:
+        if caller.owner not in self._apps:
+            ready = self._apps[caller.owner] = asyncio.get_running_loop().create_future()
+            self._hosts.append(asyncio.create_task(self._host(caller, ready)))
+        return self._apps[caller.owner]
+
+    async def _host(self, caller: Identified, ready: asyncio.Future[ASGIApp]) -> None:
+        """One task enters and leaves the app's context, as anyio's task groups require."""
+        try:
+            async with (await importing(self._import)).serve(caller) as app:
+                ready.set_result(app)
+                await asyncio.Future()
+        except Exception as error:
+            del self._apps[caller.owner]  # so the next request starts it again
+            if ready.done():
+                raise
+            ready.set_exception(error)
+
+    def _import(self) -> ModuleType:
+        module = import_module(self._module)
+        freeze()
+        return module
+
+    async def close(self) -> None:
+        for task in self._hosts:
+            task.cancel()
+        await asyncio.gather(*self._hosts, return_exceptions=True)

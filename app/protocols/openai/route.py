@@ -1,0 +1,84 @@
+"""/v1/chat/completions and /v1/models"""
+
+import asyncio
+
+from fastapi import APIRouter, Request, Response
+from pydantic_ai import ModelMessage, ModelRequest
+from pydantic_ai.messages import SystemPromptPart
+
+from app.agents.models import ask_once
+from app.api.common import Caller, IdempotencyKey, Identified, base_url, event_stream, example
+from app.api.errors import respond
+from app.core.encoding import Json, dumps, new_id
+from app.core.errors import ModelError, NarthexError, Unavailable
+from app.core.events import Usage
+from app.protocols.openai.incoming import Completion
+from app.protocols.openai.joining import Joining
+from app.protocols.openai.outgoing import Envelope, Reply
+
+router = APIRouter(prefix="/v1", tags=["openai"])
+
+RETRY_COUNT = "x-stainless-retry-count"  # sent by the official SDKs
+GRACE_SECONDS = 3  # longer than those wait before their two retries
+WHOSE = ("x-openwebui-user-id", "x-openwebui-chat-id")
+MODEL = {"id": "assistant", "object": "model", "created": 0, "owned_by": "narthex"}
+CHOICE = {"index": 0, "message": {"role": "assistant", "content": "Hello."}, "finish_reason": "stop"}
+
+
+@router.get("/models", responses=example({"object": "list", "data": [MODEL]}))
+async def list_models(caller: Caller) -> Json:
+    """Each agent is a model."""
+    return {"object": "list", "data": [MODEL | {"id": name} for name in caller.runtime.library.catalog.agents]}
+
+
+@router.get("/models/{name}", responses=example(MODEL))
+async def get_model(caller: Caller, name: str) -> Json:
+    return MODEL | {"id": caller.runtime.library.catalog.known(name)}
+
+
+@router.post("/chat/completions", responses=example({"object": "chat.completion", "choices": [CHOICE]}))
+async def complete(caller: Caller, body: Completion, http: Request, idempotency_key: IdempotencyKey = None) -> Response:
+    """Run the agent that `model` names. Hanging up cancels the run."""
+    headers = http.headers
+    if headers.get("x-openwebui-task"):
+        return await _plain_reply(caller, body)
+    whose, retry = [headers.get(name) for name in WHOSE], headers.get(RETRY_COUNT, "0") != "0"
+    joined = await Joining(caller, body, whose, retry, idempotency_key).join()
+    grace = GRACE_SECONDS if idempotency_key or RETRY_COUNT in headers else 0
+    reply = Reply(caller, body, joined, base_url(http), grace)
+    response = event_stream(caller.runtime, reply.chunks()) if body.stream else await _unless_hung_up(http, reply)
+    response.headers["x-request-id"] = joined.ticket.run_id
+    return response
+
+
+async def _unless_hung_up(http: Request, reply: Reply) -> Response:
+    answer, hang_up = asyncio.create_task(reply.whole()), asyncio.ensure_future(http.receive())
+    try:
+        await asyncio.wait([answer, hang_up], return_when=asyncio.FIRST_COMPLETED)
+        if answer.done():
+            return Response(dumps(answer.result()), media_type="application/json")
+        reply.hang_up()
+        return Response(status_code=204)
+    except NarthexError as error:
+        response = respond(error, http.scope)
+        response.headers["x-should-retry"] = dumps(isinstance(error, Unavailable))
+        return response
+    finally:
+        answer.cancel()
+        hang_up.cancel()
+
+
+async def _plain_reply(caller: Identified, body: Completion) -> Response:
+    """For a client's own chores, such as a title: one model request, with no tools, and nothing is stored."""
+    library = caller.runtime.library
+    history: list[ModelMessage] = [ModelRequest([SystemPromptPart(text)]) for text in body.instructions]
+    history += [message.body for message in (*body.earlier(), *body.new())]
+    try:
+        answer = await ask_once(await library.catalog.model_of(body.model), None, history, None)
+    except ModelError as error:
+        raise type(error)(library.redact(str(error))) from None
+    envelope, message = Envelope(new_id(), body), {"role": "assistant", "content": answer.text or ""}
+    usage = Usage(1, answer.usage.input_tokens, answer.usage.output_tokens)
+    if not body.stream:
+        return Response(dumps(envelope.whole(message, "stop", usage)), media_type="application/json")
+    return Response(envelope.chunk(message) + envelope.close("stop", usage), media_type="text/event-stream")
