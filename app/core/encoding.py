@@ -3,12 +3,16 @@
 import hashlib
 import json
 import os
+import re
 import time
 from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
 Json = dict[str, Any]
+
+SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]\w\w")
+ESCAPE = re.compile(rb"(?P<whole>\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|" + SURROGATE.pattern)
 
 
 def dumps(value: Any) -> str:
@@ -30,6 +34,11 @@ def plain(value: Any) -> Any:
 def well_formed(text: str) -> str:
     """Join surrogate pairs and replace lone ones, which JSON can carry but UTF-8 can't."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def well_formed_json(encoded: bytes) -> bytes:
+    """Replace the escapes of lone surrogates."""
+    return ESCAPE.sub(lambda match: match["whole"] or rb"\ufffd", encoded) if SURROGATE.search(encoded) else encoded
 
 
 def digest(*values: Any) -> str:

@@ -4,9 +4,10 @@ import asyncio
 from importlib import import_module
 from types import ModuleType
 
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.common import Identified
+from app.core.encoding import well_formed_json
 from app.core.loading import freeze, importing
 
 
@@ -20,7 +21,7 @@ class Lazy:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         ready = self.start(Identified(scope["app"].state.runtime, scope.get("user", "")))
-        await (await asyncio.shield(ready))(scope, receive, send)
+        await (await asyncio.shield(ready))(scope, _mending(receive), send)
 
     def start(self, caller: Identified) -> asyncio.Future[ASGIApp]:
         if caller.owner not in self._apps:
@@ -49,3 +50,19 @@ class Lazy:
         for task in self._hosts:
             task.cancel()
         await asyncio.gather(*self._hosts, return_exceptions=True)
+
+
+def _mending(receive: Receive) -> Receive:
+    """JavaScript sends half of an emoji that it has cut, and the SDKs can neither parse that nor quote it."""
+
+    async def mended() -> Message:
+        pieces = [(message := await receive()).get("body", b"")]
+        while message.get("more_body"):
+            pieces.append((message := await receive()).get("body", b""))
+        if message["type"] == "http.request":
+            message["body"] = well_formed_json(b"".join(pieces))
+        elif message.get("text"):
+            message["text"] = well_formed_json(message["text"].encode()).decode()
+        return message
+
+    return mended

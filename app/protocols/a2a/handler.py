@@ -17,6 +17,7 @@ from app.core.encoding import digest
 from app.core.errors import Conflict, Invalid, NarthexError, NotFound, Overloaded
 from app.core.events import ENDINGS
 from app.protocols.a2a.incoming import Reply, message_from
+from app.protocols.a2a.manners import reading
 from app.protocols.a2a.push import Config, Courier
 from app.protocols.a2a.tasks import STATES, Tasks, Update, task_of
 from app.protocols.following import settled
@@ -35,6 +36,7 @@ ERRORS: dict[type[NarthexError], type[errors.A2AError]] = {
 
 @contextmanager
 def _refusing(params: Any = None) -> Iterator[None]:
+    reading.get().understood = True
     if params:
         validate_proto_required_fields(params)
     try:

@@ -6,18 +6,13 @@ from email.utils import formatdate
 from functools import partial
 
 from a2a.auth.user import UnauthenticatedUser, User
-from a2a.server.request_handlers.response_helpers import agent_card_to_dict, build_error_response
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from a2a.server.routes import DefaultServerCallContextBuilder, create_jsonrpc_routes, create_rest_routes
-from a2a.utils.constants import A2A_JSON_MEDIA_TYPE
-from a2a.utils.error_handlers import build_rest_error_payload
-from a2a.utils.errors import ContentTypeNotSupportedError
 from google.protobuf.json_format import MessageToDict
-from starlette._utils import get_route_path
-from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, Router
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from app.api.common import Identified, base_url
 from app.api.guard import AGENT_CARDS
@@ -25,9 +20,8 @@ from app.catalog.library import Library
 from app.core.encoding import digest
 from app.protocols.a2a.card import agent_card
 from app.protocols.a2a.handler import Handler, speaks_version_1
+from app.protocols.a2a.manners import RPC_PATHS, Manners
 from app.protocols.a2a.push import Courier
-
-RPC_PATHS = ("/a2a", "/a2a/")
 
 
 class _Contexts(DefaultServerCallContextBuilder):
@@ -51,35 +45,6 @@ async def _card(library: Library, request: Request) -> Response:
     return JSONResponse(content, headers=headers)
 
 
-class MediaTypes:
-    """The SDK reads any body as JSON, and answers in A2A's own media type even to a client that doesn't know it."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(scope=scope)
-        if scope["method"] == "POST" and "json" not in headers.get("content-type", "json"):
-            return await _wrong_type(scope)(scope, receive, send)
-        knows_it = A2A_JSON_MEDIA_TYPE in headers.get("accept", "") + headers.get("content-type", "")
-
-        async def as_plain_json(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                answer = MutableHeaders(scope=message)
-                if answer.get("content-type") == A2A_JSON_MEDIA_TYPE:
-                    answer["content-type"] = "application/json"
-            await send(message)
-
-        return await self._app(scope, receive, send if knows_it else as_plain_json)
-
-
-def _wrong_type(scope: Scope) -> Response:
-    error = ContentTypeNotSupportedError("Content-Type: send the body as application/json.")
-    if get_route_path(scope) in RPC_PATHS:
-        return JSONResponse(build_error_response(None, error))
-    return JSONResponse({"error": build_rest_error_payload(error)["error"] | {"code": 415}}, 415)
-
-
 @asynccontextmanager
 async def serve(caller: Identified) -> AsyncIterator[ASGIApp]:
     with closing(Courier(caller)) as courier:
@@ -90,4 +55,4 @@ async def serve(caller: Identified) -> AsyncIterator[ASGIApp]:
         routes += [Route(path, partial(_card, caller.runtime.library)) for path in AGENT_CARDS]
         # The SDK adds a mount for tenants, which would take every path.
         rest = create_rest_routes(handler, contexts, True, "/a2a", grace)
-        yield MediaTypes(Router(routes + [route for route in rest if isinstance(route, Route)], redirect_slashes=False))
+        yield Manners(Router(routes + [route for route in rest if isinstance(route, Route)], redirect_slashes=False))
