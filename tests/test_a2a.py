@@ -69,8 +69,9 @@ async def test_a_repeated_message_starts_one_run(client, gateway, line):
 async def test_a_reply_in_words_decides_only_what_was_shown(client, gateway):
     one, two, three = lines = unique(), unique(), unique()
     await client.post(writing(*lines))
-    with pytest.raises(errors.InvalidParamsError, match="Reply 'approve'"):
-        await client.post({"text": "Yes, but with another line"}, taskId=client.run_id)
+    for unclear in ("Yes, but with another line", "ok?", "No problem, go ahead"):
+        with pytest.raises(errors.InvalidParamsError, match="Reply 'approve'"):
+            await client.post({"text": unclear}, taskId=client.run_id)
     for _ in range(2):  # the repeat must not approve the next call
         second = await client.post({"text": "Yes!"}, taskId=client.run_id, messageId="reply")
     gateway.decide({"request_id": second.request})
@@ -83,6 +84,25 @@ async def test_a_reply_in_words_decides_only_what_was_shown(client, gateway):
         in (await client.post({"text": f"No, too late {last['request_id']}"}, taskId=client.run_id)).text
     )
     assert [gateway.effects(line) for line in (one, two, three)] == [1, 1, 0]
+
+
+async def test_a_message_to_a_working_task_steers_it_and_decides_nothing(client, gateway, model, line):
+    writes = {"text": script(call(("t_write", {"line": line})))}
+    await client.send(script(call(("t_write", {"line": "first"})), say("Half of it", hold=line)))
+    client.begin(client.decide())
+    await soon(lambda: gateway.status(client.run_id) == "running")
+    for id, part in [("no", {"text": "No, use Porto"}), ("ok", {"text": "ok"}), ("write", writes)]:
+        message = {"messageId": id, "role": "ROLE_USER", "taskId": client.run_id, "parts": [part]}
+        body = {"message": message, "configuration": {"returnImmediately": True}}
+        gateway.http.post("/a2a/message:send", json=body, headers={"a2a-version": "1.0"}).raise_for_status()
+    model.holds[line].set()
+    (request,) = await soon(lambda: gateway.requests(client.run_id))
+    assert "No, use Porto" in [message["content"] for message in gateway.messages(client.chat)]
+    assert (await client.post({"text": "ok"}, taskId=client.run_id, messageId="ok")).request == request["request_id"]
+    gateway.decide(request, "deny")
+    with pytest.raises(errors.UnsupportedOperationError, match="decided otherwise"):
+        await client.post({"data": {"request_id": request["request_id"], "decision": "approve"}}, taskId=client.run_id)
+    assert gateway.effects(line) == 0
 
 
 async def test_a_skill_a_form_and_data_parts(client):

@@ -88,6 +88,27 @@ async def test_a_cancel_right_behind_its_prompt(editor, model, line):
     model.holds[line].set()
 
 
+async def test_a_load_during_a_prompt_doubles_nothing(editor, line):
+    await editor.send(script(call(("t_write", {"line": line}))))
+    await editor.agent.load_session(cwd="/", session_id=editor.chat, mcp_servers=[])
+    await asyncio.sleep(0.1)
+    assert (await editor.decide()).text == f"did {line}"
+
+
+async def test_messages_that_the_sdk_cannot_read(gateway):
+    for body in ("[" * 100_000, '{"jsonrpc": "2.0", "id": 1, "method": []}'):
+        opening = {"jsonrpc": "2.0", "id": "\ud83d", "method": "initialize", "params": {"protocolVersion": 1}}
+        headers = {"content-type": "application/json"}
+        headers["acp-connection-id"] = gateway.http.post("/acp", content=json.dumps(opening), headers=headers).headers[
+            "acp-connection-id"
+        ]
+        assert gateway.http.post("/acp", content=body, headers=headers).json()["error"]["code"] in (-32600, -32700)
+    async with websockets.connect(f"ws{gateway.url[4:]}/acp", additional_headers=HEADERS) as socket:
+        for message, key in [([opening], "error"), (opening, "result")]:
+            await socket.send(json.dumps(message))
+            assert key in json.loads(await asyncio.wait_for(socket.recv(), 10))
+
+
 async def test_a_sessions_servers_are_not_started(editor, tmp_path):
     server = schema.McpServerStdio(name="x", command="touch", args=[str(tmp_path / "ran")], env=[])
     editor.chat = (await editor.agent.new_session(cwd=str(tmp_path), mcp_servers=[server])).session_id

@@ -4,6 +4,7 @@ import mcp_types
 import pytest
 from mcp.shared.exceptions import MCPError
 
+from app.core.encoding import digest
 from tests.conftest import AGENTS
 from tests.support.clients import Mcp
 from tests.support.gateway import Gateway
@@ -79,13 +80,30 @@ async def test_a_client_that_cannot_elicit_cannot_approve(connect, gateway, line
     assert (await client.call("narthex_result", {"run_id": client.run_id, "seconds": 0})).request == id
     run_id = client.run_id
     assert "approved" in (await client.call("narthex_result", {"run_id": run_id, "approved": True})).error
-    forged = {"request_state": id, "input_responses": {id: mcp_types.ElicitResult(action="accept")}}
+    forged = {
+        "request_state": f"{digest('t_write', None, {'line': line})},{id}",
+        "input_responses": {id: mcp_types.ElicitResult(action="accept")},
+    }
     assert (await client.sdk.session.call_tool("t_write", {"line": line}, **forged)).is_error
     assert gateway.effects(line) == 0
     client.begin(client.call("narthex_result", {"run_id": run_id}))
     await asyncio.sleep(0.2)
     gateway.decide({"request_id": id})
     assert ((await client.next()).text, gateway.effects(line)) == (f"did {line}", 1)
+
+
+async def test_dismissing_one_approval_leaves_the_other_to_be_decided(gateway, line):
+    async def elicit(context, params):
+        await asyncio.sleep(0.2 * (line in params.message))
+        return mcp_types.ElicitResult(action="accept" if line in params.message else "cancel")
+
+    for times, mode in enumerate(["auto", "legacy"], 1):
+        async with Mcp(gateway, mode=mode, callbacks={"elicitation_callback": elicit}) as client:
+            seen = await client.send(script(call(("t_write", {"line": "dismissed"}), ("t_write", {"line": line}))))
+            assert ([r["request_id"] for r in gateway.requests(client.run_id)], gateway.effects(line)) == (
+                [seen.request],
+                times,
+            )
 
 
 async def test_repeating_a_call_whose_outcome_is_unknown_asks(launch, connect, line):
@@ -113,8 +131,9 @@ async def test_prompts_and_resources_obey_the_rules(full, connect, kind):
     assert "test_prompt_with_image" not in [prompt.name for prompt in (await sdk.list_prompts()).prompts]
     assert [resource.uri for resource in (await sdk.list_resources()).resources] == ["test://static-text", WATCHED]
     assert (await sdk.read_resource("test://template/7/data")).contents[0].text == '{"id": "7"}'
-    for refused in (sdk.get_prompt("test_prompt_with_image"), sdk.read_resource("test://static-binary")):
-        with pytest.raises(MCPError, match="forbid"):
+    spellings = ["static-binary", "STATIC-binary/?a", "static-%62inary#b", "x/../static-binary", "static-binary "]
+    for refused in (sdk.get_prompt("test_prompt_with_image"), *(sdk.read_resource(f"test://{s}") for s in spellings)):
+        with pytest.raises(MCPError, match=r"forbid|No pooled server"):
             await refused
     getting = asyncio.create_task(sdk.get_prompt("test_simple_prompt"))
     await client.next()

@@ -1,5 +1,6 @@
 import json
 import socket
+import time
 
 import openai
 import pytest
@@ -69,6 +70,40 @@ def test_people_with_the_same_history_stay_apart(sdk, gateway, model, line):
         assert complete(sdk, gateway, history(first, "Hello.", "Mine."))[1]["chat_id"] != run["chat_id"]
         model.holds[line].set()
         assert "".join(chunk.choices[0].delta.content or "" for chunk in stream) == "Still going"
+
+
+def test_an_answer_is_not_taken_for_another_runs(sdk, gateway, line):
+    first = script(call(("t_write", {"line": line})))
+    _, waiting = complete(sdk, gateway, history(first))
+    assert complete(sdk, gateway, history(first, "Which file?", "This one."))[1]["chat_id"] != waiting["chat_id"]
+    assert gateway.status(waiting["id"]) == "waiting"
+    _, run = complete(sdk, gateway, history(line))
+    assert complete(sdk, gateway, history(line, "Not ok", "Why?"))[1]["chat_id"] != run["chat_id"]
+
+
+def test_a_second_pause_and_a_failure_are_delivered(sdk, gateway, line):
+    write = call(("t_write", {"line": line}))
+    notice, run = complete(sdk, gateway, history(first := script(write, write)))
+    gateway.decide(*gateway.requests(run["id"]))
+    messages = history(first, notice, script(say("", fail=[400])))
+    second, same = complete(sdk, gateway, messages)
+    (request,) = gateway.requests(run["id"])
+    assert (same["id"], request["request_id"] in second) == (run["id"], True)
+    gateway.decide(request)
+    eventually(lambda: gateway.status(run["id"]) == "failed")
+    with pytest.raises(openai.InternalServerError, match="scripted failure"):
+        complete(sdk, gateway, messages)
+    assert gateway.effects(line) == 2
+
+
+def test_a_run_goes_on_while_any_client_attends(sdk, model, line):
+    options = {"messages": history(script(say("Half of it", hold=line))), "extra_headers": {"idempotency-key": line}}
+    leaving, staying = (sdk.chat.completions.create(model="assistant", stream=True, **options) for _ in range(2))
+    next(chunk for chunk in leaving if chunk.choices[0].delta.content)
+    leaving.close()
+    time.sleep(0.2)
+    model.holds[line].set()
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in staying) == "Half of it"
 
 
 def test_a_retry_joins_its_run_and_a_repeat_does_not(sdk, gateway, line):
@@ -143,6 +178,19 @@ def test_the_clients_own_tools(sdk, gateway):
     assert complete(sdk, gateway, messages, tools=tools)[0] == "painted | did read"
 
 
+def test_a_message_may_follow_a_tools_result(sdk, gateway):
+    tools, messages = [{"type": "function", "function": {"name": "paint"}}], history(script(call(("paint", {}))))
+    message = sdk.chat.completions.create(model="assistant", messages=messages, tools=tools).choices[0].message
+    messages += [
+        message,
+        {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "painted"},
+        *history("So?"),
+    ]
+    _, run = complete(sdk, gateway, messages, tools=tools)
+    assert [message["content"] for message in gateway.messages(run["chat_id"])][2:] == ["painted", "So?", "ok"]
+    assert complete(sdk, gateway, [*messages, *history("", "ok", "More")[1:]])[1]["chat_id"] == run["chat_id"]
+
+
 def test_a_stream_has_reasoning_usage_and_says_where_an_answer_broke_off(sdk):
     messages = history(script(say("One two", fail=["cut"])))
     chunks = list(
@@ -171,6 +219,14 @@ def test_a_stream_has_reasoning_usage_and_says_where_an_answer_broke_off(sdk):
         {"messages": history([{"type": "image_url"}])},
         {"messages": [*history("hi"), {"role": "tool", "tool_call_id": "\ud83d", "content": "x"}]},
         {"tools": [{"type": "function", "function": {"name": "t_read"}}]},
+        {
+            "tools": [
+                {
+                    "type": "function",
+                    "function": {"name": "a", "parameters": json.loads('{"a":' * 300 + "1" + "}" * 300)},
+                }
+            ]
+        },
         {"n": 2},
     ],
 )

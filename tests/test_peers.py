@@ -1,5 +1,6 @@
 """A remote A2A agent as a step. The shared gateway is the peer, unless a test says otherwise."""
 
+import json
 import subprocess
 import sys
 import threading
@@ -55,9 +56,11 @@ def test_a_chat_with_a_peer(ours, model, chat):
 
 
 def test_its_approval_reaches_our_user_across_a_restart(ours, gateway, line):
-    task = script(call(("t_write", {"line": "theirs"})))
+    task = script(
+        call(("t_write", exact := {"line": "theirs", "id": 2**60 + 1, "deep": json.loads("[" * 40 + "]" * 40)}))
+    )
     request = ours.send(script(call(("narthex_ask_peer", {"task": task})))).until("approval_required")
-    assert (request["kind"], request["tool"], request["arguments"]) == ("tool", "t_write", {"line": "theirs"})
+    assert (request["kind"], request["tool"], request["arguments"]) == ("tool", "t_write", exact)
     ours.restart().decide(request, arguments={"line": line}).raise_for_status()
     assert ours.attach(request["run_id"]).finish().last["output"].endswith(f"did {line}")
     assert (gateway.effects(line), run_at_peer(gateway, task)["status"]) == (1, "completed")

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support.model import call, say, script
@@ -29,6 +31,24 @@ async def test_regenerate_and_edit_branch(client, gateway, model, line):
     assert len(model.requests_for(line)) == 2
     await client.order("send", text="Edited.", messageId=client.messages[0]["id"])
     assert [message["content"] for message in gateway.messages(client.chat)] == ["Edited.", "ok"]
+
+
+async def test_approvals_at_two_depths_are_sent_together(client, gateway, line):
+    write = "t_write", {"line": line}
+    await client.send(script(call(("narthex_ask_worker", {"task": script(call(write))}), write)))
+    requests = [part["approval"]["id"] for part in client.messages[-1]["parts"] if "approval" in part]
+    assert (await client.order("approveInTurn", requests=requests[::-1])).text == "false,true"
+    assert ((await client.resume()).text, gateway.effects(line)) == (f"did {line} | did {line}", 2)
+    assert {part["output"] for part in client.messages[-1]["parts"] if "output" in part} == {f"did {line}"}
+
+
+def test_a_new_chat_keeps_earlier_text_and_mends_a_cut_emoji(gateway, chat):
+    said = [("system", "Obey."), ("user", "One \ud83d"), ("assistant", "Two"), ("user", "Three")]
+    messages = [
+        {"id": str(n), "role": role, "parts": [{"type": "text", "text": text}]} for n, (role, text) in enumerate(said)
+    ]
+    gateway.http.post("/api/chat", content=json.dumps({"id": chat, "messages": messages}))
+    assert [message["content"] for message in gateway.messages(chat)] == ["One \ufffd", "Two", "Three", "ok"]
 
 
 def test_a_resent_request_starts_one_run(gateway, chat, line):

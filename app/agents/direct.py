@@ -26,6 +26,7 @@ class DirectCall:
     name: str
     """The pooled name."""
     server: str
+    own_name: str
     target: Target
     arguments: Json
     capabilities: Json
@@ -37,7 +38,9 @@ class DirectCall:
 
     def offered(self, pool: Pool) -> dict[str, Tool]:
         target = Target(*self.target)
-        tool = pool.tools.get(self.name) if target.method == "tools/call" else pool.reader(self.server, target)
+        if target.method != "tools/call":
+            return {self.name: pool.reader(self.server, self.own_name, target)}
+        tool = pool.tools.get(self.name)
         return {self.name: tool} if tool else {}
 
 

@@ -15,6 +15,7 @@ from app.agents.step import AgentStep, Services
 from app.agents.tuning import lean
 from app.catalog.loader import load_object
 from app.catalog.specs import AgentSpec, Config
+from app.core.encoding import dumps
 from app.core.errors import ConfigError, Invalid, NotFound, nearest
 from app.core.loading import importing
 from app.core.redaction import secrets_in
@@ -73,7 +74,12 @@ class Catalog:
 
     async def check(self, name: str, frontend: Frontend) -> None:
         """Refuse a run that could only fail."""
-        if not isinstance(step := self.steps[self.known(name)], AgentStep):
+        step = self.steps[self.known(name)]
+        try:
+            dumps(frontend)
+        except ValueError:
+            raise Invalid("tools, state: they are nested too deeply to be stored.") from None
+        if not isinstance(step, AgentStep):
             return
         await self._services.models.get(step.models[0])
         taken = set()

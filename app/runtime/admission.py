@@ -33,6 +33,8 @@ OnBusy = Literal["queue", "reject", "interrupt", "steer"]
 class RunRequest:
     owner: str
     messages: Sequence[Message]
+    earlier: Iterable[Message] = ()
+    """What was said before, as plain context. It is read only if the chat is new."""
     chat_id: str | None = None
     agent: str = FRONT_AGENT
     frontend: Frontend = field(default_factory=Frontend)
@@ -113,6 +115,7 @@ class Admission:
 
     async def _accept(self, chat: Chat, placement: Placement, key: str | None) -> Ticket:
         self._check_capacity(chat)
+        new = placement.new if chat.messages else [*self.request.earlier, *placement.new]
         branching = placement.branches(chat)
         steered = await self._make_room(chat, branching)
         if branching:
@@ -120,7 +123,7 @@ class Admission:
         after = steered.log.position if steered else Position()
         its_turn = not chat.runs
         run = steered or self._new_run(chat, "running" if its_turn else "queued")
-        run.log.stage(*(chat.add(message, run.id, placed=its_turn) for message in placement.new))
+        run.log.stage(*(chat.add(message, run.id, placed=its_turn) for message in new))
         if key:
             receipt = {"key": key, "request": self.request.fingerprint, "position": str(after)}
             run.log.stage(Write(runs.ADD_SUBMISSION, {"owner": chat.owner, "run_id": run.id, **receipt}))

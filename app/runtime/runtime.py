@@ -1,8 +1,9 @@
 """The one container. Protocols start, watch, decide and cancel runs through it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -48,6 +49,7 @@ class Runtime:
         self._executor = Executor(settings, db, library)
         self.approvals = ApprovalManager(db, self._executor)
         self.webhooks = Webhooks(db)
+        self._attended: Counter[str] = Counter()
 
     @classmethod
     @asynccontextmanager
@@ -95,12 +97,23 @@ class Runtime:
     def watched(self, run_id: str) -> bool:
         return self._executor.feed(run_id).watched
 
+    @contextmanager
+    def attending(self, run_id: str) -> Iterator[None]:
+        """For a client whose run is to be abandoned when it has gone."""
+        self._attended.update([run_id])
+        try:
+            yield
+        finally:
+            self._attended.subtract([run_id])
+            if not self._attended[run_id]:
+                del self._attended[run_id]
+
     def abandon(self, owner: str, run_id: str, after: float = 0) -> None:
-        """The run's client has gone. Cancel it, unless someone is watching by then or it is we who are stopping."""
+        """The run's client has gone. Cancel it, unless another is attending by then or it is we who are stopping."""
 
         async def cancel() -> None:
             await asyncio.sleep(after)
-            if not self._executor.draining and not (after and self.watched(run_id)):
+            if not self._executor.draining and run_id not in self._attended:
                 with suppress(Conflict, NotFound):
                     await self.cancel(owner, run_id)
 
@@ -132,6 +145,9 @@ class Runtime:
         """The latest runs that were submitted with this label, or with one that begins with it."""
         rows = await self.db.read(runs.LABELLED_LIKE if prefix else runs.LABELLED, owner=owner, label=label)
         return [Labelled(self._view(row), bool(row.owed)) for row in rows]
+
+    async def relabel(self, run_id: str, label: str | None) -> None:
+        await self.db.write(Write(runs.CHANGE, {"run": run_id, "label": label}))
 
     async def mark_owed(self, run_id: str, owed: bool) -> None:
         await self.db.write(Write(runs.CHANGE, {"run": run_id, "owed": owed}))

@@ -46,6 +46,15 @@ class UseChat {
     return this.resume();
   }
 
+  async approveInTurn({ requests }) {
+    const ready = [];
+    for (const request of requests) {
+      await this.chat.addToolApprovalResponse({ id: request, approved: true });
+      ready.push(approvalsAnswered({ messages: this.chat.messages }));
+    }
+    return { text: ready.join() };
+  }
+
   resume = () => this.outcome(this.chat.sendMessage());
   regenerate = () => this.outcome(this.chat.regenerate());
   stop = () => this.chat.stop().then(() => ({}));

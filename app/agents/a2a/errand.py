@@ -10,7 +10,7 @@ import httpx
 from a2a import types as a2a
 from a2a.client import Client
 from a2a.client.errors import A2AClientError
-from a2a.utils.errors import A2AError, InternalError, UnsupportedOperationError
+from a2a.utils.errors import A2AError, InternalError, TaskNotFoundError, UnsupportedOperationError
 from google.protobuf.json_format import MessageToDict, ParseDict
 from pydantic import TypeAdapter, ValidationError
 
@@ -89,6 +89,7 @@ class Errand:
 
         async def send(client: Client, _streams: bool) -> None:
             await run.effects.begin(path, self._effect, what)
+            cause = ""
             try:
                 async with aclosing(cast(Any, client.send_message(a2a.SendMessageRequest(message=message)))) as stream:
                     async for news in stream:
@@ -101,9 +102,10 @@ class Errand:
                 if run.effects.unsettled(path) and _was_refused(error):
                     run.effects.settle(path)
                     raise PeerError(f"The agent '{self._peer.name}' did not take the message: {error}") from None
+                cause = f" ({error})"
             if run.effects.unsettled(path):
                 run.effects.give_up(path)
-                raise PeerError(UNKNOWN.format(reason=f"{self._effect} did not acknowledge the message"))
+                raise PeerError(UNKNOWN.format(reason=f"{self._effect} did not acknowledge the message{cause}"))
 
         await self._persist(send, patient=round > 0)
 
@@ -124,7 +126,7 @@ class Errand:
         id, progress = self._ids["task_id"], self._progress
         while progress.busy:
             if streams:
-                with suppress(UnsupportedOperationError):  # it has ended
+                with suppress(UnsupportedOperationError, TaskNotFoundError):  # it has ended
                     async with aclosing(cast(Any, client.subscribe(a2a.SubscribeToTaskRequest(id=id)))) as stream:
                         async for news in stream:
                             progress.take(news)

@@ -7,6 +7,7 @@ from a2a import types as a2a
 from app.agents.a2a.parts import from_part
 from app.core.encoding import new_id, plain
 from app.core.events import MessageDropped, TextDelta
+from app.core.outputs import caption
 from app.core.run import Run
 
 State = a2a.TaskState
@@ -69,13 +70,15 @@ class Progress:
         """An artifact's texts are the chunks of one text."""
         items: list[Any] = []
         for artifact in self.task.artifacts:
-            items += filter(None, ["".join(part.text for part in artifact.parts)])
-            items += [from_part(part) for part in artifact.parts if part.WhichOneof("content") != "text"]
+            parts = [from_part(part) for part in artifact.parts]
+            items += filter(None, ["".join(part for part in parts if isinstance(part, str))])
+            items += [part for part in parts if not isinstance(part, str)]
         return items
 
     @property
     def remark(self) -> str:
-        return "\n".join(part.text for part in self.task.status.message.parts if part.text)
+        parts = [from_part(part) for part in self.task.status.message.parts]
+        return "\n".join([part for part in parts if isinstance(part, str)] or map(caption, parts))
 
     @property
     def output(self) -> Any:

@@ -23,6 +23,6 @@ export async function api(path, body) {
   // A number too long for a double is kept as it was written, since a person approves exactly what is shown.
   const exact = (_, value, context) => (typeof value === "number" && !Number.isSafeInteger(Math.trunc(value)) && JSON.rawJSON ? JSON.rawJSON(context.source) : value);
   const answer = JSON.parse(await response.text(), exact);
-  if (!response.ok) throw new Error(answer.detail);
+  if (!response.ok) throw new Error(answer.detail, { cause: answer.code });
   return answer;
 }

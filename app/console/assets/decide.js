@@ -52,8 +52,14 @@ onSubmit("sign-in", ({ token, keep }) => {
 onSubmit("request", async ({ remember, feedback }, decision) => {
   const approval = () => ({ content: readAnswer(), remember: remember.value ? { scope: remember.value } : undefined });
   const details = decision === "approve" ? approval() : { feedback: feedback.value || undefined };
-  await api("api/approve", { request_id: id, decision, ...details });
-  await show();
+  try {
+    await api("api/approve", { request_id: id, decision, ...details });
+    await show();
+  } catch (error) {
+    if (error.cause !== "conflict") throw error;
+    await show();
+    $("status").prepend("Your decision came too late. ");
+  }
 });
 
 reporting(show);

@@ -1,6 +1,6 @@
 """A2A's operations on the runtime. A task is a run, and a context is a chat."""
 
-from collections.abc import AsyncGenerator, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager
 from typing import Any
 
@@ -22,6 +22,7 @@ from app.protocols.a2a.push import Config, Courier
 from app.protocols.a2a.tasks import STATES, Tasks, Update, task_of
 from app.protocols.following import settled
 from app.runtime.admission import RunRequest, Ticket
+from app.runtime.approvals import Answer
 from app.runtime.runtime import RunView
 
 PAGE = 50
@@ -116,12 +117,30 @@ class Handler(RequestHandler):
         run = await self._run(sent.task_id)
         if sent.context_id not in ("", run.chat_id):
             raise Invalid("message.contextId: the task belongs to another context.")
-        if answers := Reply(sent, await self._runtime.approvals.of_run(run.id)).answers():
-            await self._runtime.approvals.decide_all(answers)
+        requests = await self._runtime.approvals.of_run(run.id)
+        if await self._holds(run, sent):  # and since then a request may have opened, which it would seem to answer
+            return Ticket(run.id, run.chat_id)
+        if answers := Reply(sent, requests).answers():
+            if not await self._runtime.approvals.decide_all(answers):
+                await self._check_agreement(answers)
             return Ticket.resuming(answer.request for answer in answers)
+        if run.agent not in self._runtime.library.catalog.agents:
+            raise Conflict("This task is no agent's, so it takes no messages.")
         if run.status in ENDINGS:
             raise Conflict(f"The task has ended as {run.status}. Leave out taskId to go on in its context.")
         return await self._submit(sent, run.agent, run.chat_id, on_busy="steer" if run.status == "running" else "queue")
+
+    async def _holds(self, run: RunView, sent: a2a.Message) -> bool:
+        async with self._runtime.chat(self._owner, run.chat_id) as chat:
+            same_id = [m for m in chat.messages.values() if (m.run_id, m.id) == (run.id, sent.message_id)]
+        return any(message.fingerprint == message_from(sent).fingerprint for message in same_id)
+
+    async def _check_agreement(self, late: Sequence[Answer]) -> None:
+        """An answer that came too late may pass if it changes nothing."""
+        for request, given, _ in late:
+            made = (await self._runtime.approvals.find(self._owner, request.id)).decision
+            if made and (made.verdict, made.arguments, made.content) != (given.verdict, given.arguments, given.content):
+                raise Conflict(f"Request {request.id} was decided otherwise already: {made.verdict}.")
 
     async def _run(self, task_id: str) -> RunView:
         return await self._runtime.run(self._owner, task_id)

@@ -20,8 +20,8 @@ from app.core.questions import Decision
 from app.runtime.approvals import Answer
 from app.runtime.requests import Request
 
-YES = re.compile(r"\W*(approved?|yes|y|ok|allow)\W*", re.IGNORECASE)
-NO = re.compile(r"\W*(?:deny|denied|no|n|reject)\b\W*(.*)", re.IGNORECASE | re.DOTALL)
+YES = re.compile(r"(approved?|yes|ok|allow)[.!]*", re.IGNORECASE)
+NO = re.compile(r"(?:(?:deny|denied|reject)\b|no(?=$|[,.:;!]))[\s,.:;!]*(.*)", re.IGNORECASE | re.DOTALL)
 
 
 def message_from(sent: a2a.Message) -> Message:
@@ -45,8 +45,9 @@ class Reply:
 
     def __init__(self, sent: a2a.Message, requests: Sequence[Request]) -> None:
         self._requests = [request for request in requests if request.question.kind != "frontend"]
-        self._data = [from_part(part) for part in sent.parts if part.HasField("data")]
-        self._words = "\n".join(part.text for part in sent.parts if part.text).strip()
+        parts = [from_part(part) for part in sent.parts]
+        self._data = [part for part in parts if not isinstance(part, str | BinaryContent | FileUrl)]
+        self._words = "\n".join(part for part in parts if isinstance(part, str)).strip()
         self._has_files = any(part.WhichOneof("content") in ("raw", "url") for part in sent.parts)
         self._receipt = {
             "id": sent.message_id,
@@ -55,8 +56,10 @@ class Reply:
 
     def answers(self) -> list[Answer]:
         """Some may be for requests that are decided already. With none, the message is no answer."""
-        if repeated := [r for r in self._requests if r.decision and r.decision.reply == self._receipt]:
-            return [Answer(request, Decision("deny")) for request in repeated]
+        if repeated := [
+            Answer(r, r.decision) for r in self._requests if r.decision and r.decision.reply == self._receipt
+        ]:
+            return repeated
         if exact := [data for data in self._data if isinstance(data, dict) and "request_id" in data]:
             answers = [self._exact(data) for data in exact]
         else:
@@ -76,11 +79,14 @@ class Reply:
         return Answer(request, decision, given.remember)
 
     def _meant(self) -> list[Request]:
-        if named := [request for request in self._requests if request.id in self._words]:
-            return named
+        if (named := [request for request in self._requests if request.id in self._words])[1:]:
+            raise Invalid("Answer one request in each reply, or send a data part for each.")
         still_open = [request for request in self._requests if not request.decision]
-        if not still_open:
-            return self._requests[-1:] if YES.fullmatch(self._words) or NO.fullmatch(self._words) else []
+        if named or not still_open:
+            # A bare verdict may be late for a request that was decided elsewhere. Anything more is a new message.
+            refusal = NO.fullmatch(self._words)
+            late = [r for r in self._requests[-1:] if r.decision and not r.decision.reply]
+            return named or (late if YES.fullmatch(self._words) or (refusal and not refusal[1]) else [])
         # If another was decided elsewhere, the client may be answering that one, and never have seen this.
         if still_open[1:] or any(request.decision and not request.decision.reply for request in self._requests):
             raise Invalid(f"Say which request you mean, by adding its id: {', '.join(r.id for r in still_open)}.")
@@ -89,9 +95,8 @@ class Reply:
     def _loose(self, request: Request) -> Answer:
         words = re.sub("|".join(known.id for known in self._requests), "", self._words).strip()
         schema = request.question.schema or {}
-        if request.decision:
-            return Answer(request, Decision("deny"))
-        if request.question.kind == "input" and (self._data or schema.get("properties")):
+        declined = words.lower() == "deny"
+        if request.question.kind == "input" and (self._data or schema.get("properties")) and not declined:
             content = self._data[0] if self._data else _only_field(schema, words)
             return Answer(request, Decision("approve", content=content, reply=self._receipt))
         if YES.fullmatch(words) and not self._data:

@@ -49,6 +49,7 @@ class Agent:
         self._forms = False
         self._modes: dict[str, str] = {}
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # so a cancel can't overtake its prompt
+        self._prompted: set[str] = set()
         self._rejoined: dict[str, asyncio.Task[None]] = {}
 
     def hang_up(self) -> None:
@@ -76,7 +77,7 @@ class Agent:
             mode, shown, live = await self._mode(session_id), [], []
             with suppress(NotFound):  # a new session that has no message yet
                 async with self._runtime.chat(self._owner, session_id) as chat:
-                    shown, live = chat.shown, list(chat.runs)
+                    shown, live = chat.shown, [id for id in chat.runs if id not in self._prompted]
         for message in shown:
             for update in replayed(message):
                 await self._editor.session_update(session_id, update)
@@ -131,7 +132,13 @@ class Agent:
                 agent, messages = await self._mode(session_id), [message_from(prompt)]
                 request = RunRequest(owner=self._owner, chat_id=session_id, agent=agent, messages=messages)
                 ticket = await self._runtime.submit(request)
-            ending = await Turn(self._caller, self._editor, ticket, self._base_url, self._forms).play()
+            self._prompted.add(ticket.run_id)
+            try:
+                ending = await Turn(self._caller, self._editor, ticket, self._base_url, self._forms).play()
+            except ConnectionError:
+                raise RequestError.request_cancelled() from None
+            finally:
+                self._prompted.remove(ticket.run_id)
             if ending.error:
                 raise error_for(ending.error.code, ending.error.detail)
         return acp.PromptResponse(stop_reason="cancelled" if ending.status == "cancelled" else "end_turn")

@@ -7,10 +7,12 @@ from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from acp import RequestError
 from acp.http.asgi import create_asgi_app
 from acp.http.protocol import CONNECTION_ID_HEADER
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.common import Identified, base_url
@@ -61,9 +63,19 @@ class Connections:
                     self._seen.add(headers[CONNECTION_ID_HEADER])
             await send(message)
 
+        async def unbatched() -> Message:
+            """On a socket the SDK passes over a batch in silence, but it does refuse a null."""
+            message = await receive()
+            return {**message, "text": "null"} if (message.get("text") or "").lstrip().startswith("[") else message
+
         self._requests[id] += 1
         try:
-            await self._app({**scope, "path": scope["path"].rstrip("/")}, receive, noting)
+            await self._app({**scope, "path": scope["path"].rstrip("/")}, unbatched, noting)
+        except (TypeError, RecursionError):  # from the SDK's reading of a message
+            if scope["type"] != "http":
+                raise
+            refusal = {"jsonrpc": "2.0", "id": None, "error": RequestError.invalid_request().to_error_obj()}
+            await JSONResponse(refusal, 400)(scope, receive, send)
         finally:
             self._requests[id] -= 1
             self._seen.add(id)

@@ -15,8 +15,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from app.agents.direct import DIRECT
 from app.api.common import Identified, base_url
 from app.core import events
-from app.core.encoding import Json
-from app.core.errors import Invalid, NotFound
+from app.core.encoding import Json, digest
+from app.core.errors import Invalid, NotFound, Unavailable
 from app.core.questions import Decision
 from app.protocols.asking import link, wording
 from app.protocols.following import Batch, converse
@@ -44,10 +44,12 @@ class Exchange:
         self._caller, self._ctx, self._approvals = caller, ctx, caller.runtime.approvals
         self._stateless = ctx.protocol_version in MODERN_PROTOCOL_VERSIONS
         self._state: str | None = params.request_state
+        self._call = digest(*(getattr(params, key, None) or None for key in ("name", "uri", "arguments")))
         self._responses = {key: wire(response) for key, response in (params.input_responses or {}).items()}
         self._level = (ctx.meta or {}).get(mcp.LOG_LEVEL_META_KEY) if self._stateless else log_level or "info"
         self._capabilities = wire(ctx.session.client_capabilities or mcp.ClientCapabilities())
         self._dismissed: set[str] = set()
+        self._waiting: list[Request] = []
         self._agent = ""
         self._reports, self._reported_at = 0, time.monotonic()
         self._patient = False
@@ -61,10 +63,12 @@ class Exchange:
         """On 2026-07-28 a client calls again with its answers, and with the ids of the requests as its state."""
         if not self._state:
             return None
-        try:
-            requests = [await self._approvals.find(self._caller.owner, id) for id in self._state.split(",")[:1000]]
-        except NotFound:
-            raise Invalid("requestState: send it back exactly as it came.") from None
+        call, *ids = self._state.split(",")[:1000]
+        requests = []
+        with suppress(NotFound):
+            requests = [await self._approvals.find(self._caller.owner, id) for id in ids]
+        if call != self._call or not requests:
+            raise Invalid("requestState: send it back exactly as it came, with the same call.")
         self._agent, self.asked = requests[0].step.partition("/")[0], True
         await self._decide(requests)
         self._responses = {}
@@ -88,6 +92,8 @@ class Exchange:
             return result_of(self._agent, ids, await converse(self._caller, ticket, self._show, self._ask))
         except Paused as pause:
             return self._paused(ids, pause.requests)
+        except Unavailable:  # the gateway is stopping, and the run will go on
+            return self._pending(ids, [])
         except asyncio.CancelledError:
             # Hanging up is how a stateless client cancels. A session that merely ends cancels nothing.
             if not self._patient and (
@@ -109,6 +115,7 @@ class Exchange:
     async def _show(self, batch: Batch) -> None:
         for logged in batch.events:
             await self._report(logged.event)
+        self._waiting = batch.waiting
         if not batch.waiting:
             return
         self.asked = True
@@ -153,15 +160,16 @@ class Exchange:
                 return
         if request.question.kind == "frontend":  # nobody else could answer it
             await self._approvals.decide_all([Answer(request, Decision("deny"))])
-        else:
-            self._dismissed.add(request.id)
-            raise Paused([request])
+            return
+        self._dismissed.add(request.id)
+        if self._waiting and not any(map(self._input_request, self._waiting)):
+            raise Paused(self._waiting)
 
     def _paused(self, ids: Json, requests: list[Request]) -> Json:
         asked = {request.id: (self._key(request), self._input_request(request)) for request in requests}
         if not (inputs := {key: input for key, input in asked.values() if input}):
             return self._pending(ids, requests)
-        return {"input": {"inputRequests": inputs, "requestState": ",".join(asked)}}
+        return {"input": {"inputRequests": inputs, "requestState": ",".join([self._call, *asked])}}
 
     def _pending(self, ids: Json, requests: list[Request]) -> Json:
         assert self._ctx.request

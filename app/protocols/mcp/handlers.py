@@ -51,7 +51,9 @@ class Handlers:
         except NarthexError as error:  # in the result, so that the model can read it
             outcome = {"failure": str(error)}
         if "failure" in outcome:
-            outcome = {"result": tools.failure(outcome["failure"], **outcome.get("pending", {}))}
+            outcome = {
+                "result": tools.failure(outcome["failure"], outcome.get("pending"), self._pool.tools.get(params.name))
+            }
         elif "result" in outcome and "content" not in outcome["result"]:  # a prompt or a resource was collected
             outcome = {"result": {"content": [{"type": "text", "text": dumps(outcome["result"])}]}}
         return _result(mcp.CallToolResult, outcome)
@@ -75,7 +77,9 @@ class Handlers:
         runtime, rule = self._runtime, rule_for(tool, self._library.services.rules)
         # In the chat of an earlier try whose outcome is unknown, the gate will ask a person.
         chat_id = None if rule.repeatable else await runtime.chat_in_doubt(self._owner, tool.name, arguments)
-        message = DirectCall(tool.name, tool.server, target, arguments, exchange.relayed_capabilities).message()
+        message = DirectCall(
+            tool.name, tool.server, tool.own_name, target, arguments, exchange.relayed_capabilities
+        ).message()
         ticket = await runtime.submit(RunRequest(owner=self._owner, chat_id=chat_id, messages=[message], direct=True))
         outcome = await exchange.outcome(ticket, DIRECT)
         if rule.rule == "read_only" and not exchange.asked:  # nothing happened that is worth a chat
@@ -100,7 +104,7 @@ class Handlers:
         return [offer.sent | {key: name} for name, offer in offers.items() if self._rule(offer) != "deny"]
 
     def _rule(self, offer: Offer) -> str:
-        reader = self._pool.reader(offer.server, Target("resources/read", offer.own_name))
+        reader = self._pool.reader(offer.server, offer.own_name, Target("resources/read", offer.own_name))
         return rule_for(reader, self._library.services.rules).rule
 
     async def get_prompt(self, ctx: Context, params: mcp.GetPromptRequestParams) -> Any:
@@ -119,7 +123,9 @@ class Handlers:
         exchange = self._exchange(ctx, params)
         if ticket := await exchange.resume():
             return await exchange.outcome(ticket)
-        return await self._pass_on(exchange, self._pool.reader(offer.server, target), target, plain(arguments))
+        return await self._pass_on(
+            exchange, self._pool.reader(offer.server, offer.own_name, target), target, plain(arguments)
+        )
 
     async def _prompt(self, name: str) -> Offer:
         await self._pool.ready()

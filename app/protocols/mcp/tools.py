@@ -51,7 +51,8 @@ def listed(library: Library) -> Iterator[mcp.Tool]:
         )
     yield COLLECTING
     for tool in library.pool.tools.values():
-        if tool.name not in agents and rule_for(tool, library.services.rules).rule != "deny":
+        needs_tasks = (tool.sent or {}).get("execution") == {"taskSupport": "required"}
+        if tool.name not in agents and not needs_tasks and rule_for(tool, library.services.rules).rule != "deny":
             yield _as_sent(tool)
 
 
@@ -66,10 +67,13 @@ def _as_sent(tool: Tool) -> mcp.Tool:
     )
 
 
-def failure(text: str, **facts: Any) -> Json:
-    return {"content": [{"type": "text", "text": text}], "isError": True} | (
-        {"structuredContent": facts} if facts else {}
-    )
+def failure(text: str, pending: Json | None, tool: Tool | None) -> Json:
+    result: Json = {"content": [{"type": "text", "text": text}], "isError": True}
+    if pending:
+        result["_meta"] = {"narthex/pending": pending}
+        if not (tool and "outputSchema" in (tool.sent or {})):  # some clients hold even an error to that schema
+            result["structuredContent"] = pending
+    return result
 
 
 def result_of(agent: str, ids: Json, ending: RunFinished) -> Json:

@@ -115,18 +115,22 @@ class Completion(BaseModel):
             ):
                 yield message
 
-    def earlier(self) -> list[Message]:
-        return list(self._spoken(0, self._answered))
+    def earlier(self) -> Iterator[Message]:
+        return self._spoken(0, self._answered)
 
+    @cached_property
     def new(self) -> list[Message]:
-        if not (messages := list(self._spoken(self._answered, None))):
-            raise Invalid("messages: they must end in a user message that says something or has a file.")
-        return messages
+        return list(self._spoken(self._answered, None))
+
+    def question(self) -> list[Message]:
+        if not self.new:
+            raise Invalid(
+                "messages: they must end in a user message, or in the result of a call that this server made."
+            )
+        return self.new
 
     def results(self) -> list[tuple[int, Said]]:
-        """The tool results that the history ends in."""
-        if self.messages[-1].role != "tool":
-            return []
+        """The tool results since the assistant last spoke."""
         return [item for item in list(enumerate(self.messages))[self._answered :] if item[1].role == "tool"]
 
     @property

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from app.api.common import Identified
 from app.core.encoding import digest, plain
-from app.core.errors import Conflict, Invalid, NotFound
+from app.core.errors import Conflict, NotFound
 from app.core.events import LIVE
 from app.core.outputs import text_of
 from app.core.questions import Decision
@@ -15,7 +15,7 @@ from app.protocols.following import settled
 from app.protocols.openai.incoming import Completion
 from app.runtime.admission import RunRequest, Ticket
 from app.runtime.approvals import Answer
-from app.runtime.runtime import Labelled
+from app.runtime.runtime import Labelled, RunView
 
 RETRY_SECONDS = 120  # for how long after a run has ended an SDK's retry joins it
 OWED_SECONDS = 3600  # and the same request collects an answer that came after a pause
@@ -38,25 +38,29 @@ class Joining:
     idempotency_key: str | None
 
     async def join(self) -> Joined:
-        if self.body.results():
-            return Joined(await self._return_results())
         runtime, owner = self.caller
         frontend = self.body.frontend()
         label = self.body.history_hash(self.whose) + digest(self.body.model, vars(frontend))
-        if not self.idempotency_key and (same := self._rejoinable(await runtime.labelled(owner, label))):
-            return Joined(Ticket(same.run.id, same.run.chat_id), same.owed)
         request = RunRequest(
             owner=owner,
             agent=self.body.model,
-            messages=self.body.new(),
+            messages=self.body.new,
+            earlier=self.body.earlier(),
             frontend=frontend,
             label=label,
             hanging_up_stops=True,
             idempotency_key=self.idempotency_key,
         )
-        return await self._continue(request) or Joined(
-            await runtime.submit(replace(request, messages=[*self.body.earlier(), *request.messages]))
-        )
+        if results := await self._results():
+            ticket = Ticket.resuming(result.request for result in results)
+            if request.messages and any(not result.request.decision for result in results):
+                await self._steer(ticket, request)
+            await runtime.approvals.decide_all(results)
+            return Joined(ticket)
+        self.body.question()
+        if not self.idempotency_key and (same := self._rejoinable(await runtime.labelled(owner, label))):
+            return Joined(Ticket(same.run.id, same.run.chat_id), same.owed)
+        return await self._continue(request) or Joined(await runtime.submit(request))
 
     def _rejoinable(self, identical: list[Labelled]) -> Labelled | None:
         now = time.time()
@@ -64,7 +68,7 @@ class Joining:
             run = found.run
             if run.status in LIVE and not self.caller.runtime.watched(run.id):
                 return found
-            if found.owed and run.status == "completed" and now - run.updated_at < OWED_SECONDS:
+            if found.owed and run.status != "cancelled" and now - run.updated_at < OWED_SECONDS:
                 return found
         recent = (
             found for found in identical if found.run.status in LIVE or now - found.run.updated_at < RETRY_SECONDS
@@ -75,44 +79,54 @@ class Joining:
         runtime, owner = self.caller
         if (answer := self.body.last_answer) is None:
             return None
-        for found in await runtime.labelled(owner, self.body.history_hash(self.whose, answered=True), prefix=True):
+        asked_alike = await runtime.labelled(owner, self.body.history_hash(self.whose, answered=True), prefix=True)
+        for found in sorted(asked_alike, key=lambda found: found.run.output != answer):
             with suppress(Conflict, NotFound):  # someone else with the same history is busy in it, or it has gone
-                if await self._gave(found, answer):
-                    preface = await self._collect(found)
-                    ticket = await runtime.submit(replace(request, chat_id=found.run.chat_id, follows=found.run.id))
-                    return Joined(ticket, preface=preface)
+                if await self._gave(found.run, answer):
+                    return await self._follow(found, request, answer)
         return None
 
-    async def _gave(self, found: Labelled, answer: str) -> bool:
+    async def _gave(self, run: RunView, answer: str) -> bool:
         """Whether this is the run that the client's last answer came from: its output, a pause, or a beginning."""
-        runtime, run = self.caller.runtime, found.run
-        if run.status == "completed" and answer.strip().endswith(text_of(run.output).strip() or "\0"):
+        runtime = self.caller.runtime
+        if "?request=" in answer and any(request.id in answer for request in await runtime.approvals.of_run(run.id)):
             return True
-        if "?request=" in answer:
-            return any(request.id in answer for request in await runtime.approvals.of_run(run.id))
-        if run.status in ("completed", *LIVE):
-            return run.status in LIVE and not runtime.watched(run.id)
+        if run.status == "completed":  # a stream has what was said on the way, in paragraphs before it
+            return f"\n{answer.strip()}".endswith(f"\n{text_of(run.output).strip()}")
+        if run.status in LIVE:
+            return False
         async with runtime.chat(self.caller.owner, run.chat_id) as chat:
             said = [m.text for m in chat.messages.values() if m.run_id == run.id and m.role == "assistant"]
-        return "".join(answer.split()) in "".join("".join(said).split())
+        whole, held = ("".join(text.split()) for text in ("".join(said), answer))
+        return whole.startswith(held) and bool(held) == bool(whole)
 
-    async def _collect(self, found: Labelled) -> str:
-        if not found.owed or not (
-            ending := (await settled(self.caller, Ticket(found.run.id, found.run.chat_id))).ending
-        ):
-            return ""
-        await self.caller.runtime.mark_owed(found.run.id, False)
-        return f"{text_of(ending.output)}\n\n" if ending.status == "completed" else ""
+    async def _follow(self, found: Labelled, request: RunRequest, answer: str) -> Joined:
+        """First give the client what it is owed of the turn before."""
+        runtime, run, preface = self.caller.runtime, found.run, ""
+        if found.owed:
+            batch = await settled(self.caller, Ticket(run.id, run.chat_id))
+            if any(waiting.id not in answer for waiting in batch.waiting):  # a pause that the client has yet to see
+                await self._steer(ticket := Ticket.resuming(batch.waiting), request)
+                return Joined(ticket, owed=True)
+            if ending := batch.ending:
+                await runtime.mark_owed(run.id, False)
+                if ending.status != "cancelled":
+                    preface = f"[{ending.error.detail}]\n\n" if ending.error else f"{text_of(ending.output)}\n\n"
+        return Joined(await runtime.submit(replace(request, chat_id=run.chat_id, follows=run.id)), preface=preface)
 
-    async def _return_results(self) -> Ticket:
+    async def _steer(self, ticket: Ticket, request: RunRequest) -> None:
+        """The run takes in the request's messages if it can, and becomes the answer to them."""
+        runtime = self.caller.runtime
+        if runtime.library.catalog.can_steer((await runtime.run(self.caller.owner, ticket.run_id)).agent):
+            await runtime.submit(replace(request, chat_id=ticket.chat_id, on_busy="steer"))
+        await runtime.relabel(ticket.run_id, request.label)
+
+    async def _results(self) -> list[Answer]:
         """A call to one of the client's own tools has the id of its request."""
-        approvals, answers = self.caller.runtime.approvals, []
+        answers = []
         for position, said in self.body.results():
             with suppress(NotFound):
-                request = await approvals.find(self.caller.owner, plain(said.tool_call_id or ""))
-                if request.question.kind == "frontend":
+                request = await self.caller.runtime.approvals.find(self.caller.owner, plain(said.tool_call_id or ""))
+                if request.question.kind == "frontend" and (not request.decision or request.decision.approved):
                     answers.append(Answer(request, Decision("approve", content=said.message(position).to_journal())))
-        if not answers:
-            raise Invalid("messages: the tool result answers no call that this server made to a tool of yours.")
-        await approvals.decide_all(answers)
-        return Ticket.resuming(answer.request for answer in answers)
+        return answers

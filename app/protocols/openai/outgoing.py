@@ -1,8 +1,9 @@
 """Turns a run into a completion, whole or in chunks."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, contextmanager
 
 from app.api.common import Identified
 from app.api.errors import openai_error
@@ -50,12 +51,20 @@ class Reply:
         self._spoken, self._speaking = Spoken(), ""
         self._invited: set[str] = set()
 
-    def hang_up(self) -> None:
-        # No SDK retries a request once it has begun to read the answer.
-        self._caller.runtime.abandon(self._caller.owner, self._ticket.run_id, 0 if self._speaking else self._grace)
+    @contextmanager
+    def _attending(self) -> Iterator[None]:
+        runtime, owner = self._caller
+        try:
+            with runtime.attending(self._ticket.run_id):
+                yield
+        except (asyncio.CancelledError, GeneratorExit):
+            # No SDK retries a request once it has begun to read the answer.
+            runtime.abandon(owner, self._ticket.run_id, 0 if self._speaking else self._grace)
+            raise
 
     async def whole(self) -> Json:
-        batch = await settled(self._caller, self._ticket)
+        with self._attending():
+            batch = await settled(self._caller, self._ticket)
         await self._keep_account(batch)
         if calls := _client_calls(batch.waiting):
             return self._envelope.whole({"tool_calls": calls}, "tool_calls", Usage())
@@ -68,27 +77,27 @@ class Reply:
         return self._envelope.whole({"content": text}, "stop", batch.ending.usage)
 
     async def chunks(self) -> AsyncIterator[bytes]:
-        envelope, closing = self._envelope, b""
         try:
-            yield envelope.chunk({"role": "assistant", "content": self._preface})
-            async with aclosing(follow(self._caller, self._ticket)) as batches:
-                async for batch in batches:
-                    await self._keep_account(batch)
-                    frames = b"".join(
-                        envelope.chunk(delta) for logged in batch.events for delta in self._deltas(logged)
-                    )
-                    if closing := self._closing(batch):
-                        yield frames + closing
-                        return
-                    if invitations := self._invite(batch.waiting):
-                        frames, self._speaking = frames + envelope.chunk({"content": invitations}), "invitation"
-                    if frames:
-                        yield frames
+            with self._attending():
+                yield self._envelope.chunk({"role": "assistant", "content": self._preface})
+                async with aclosing(follow(self._caller, self._ticket)) as batches:
+                    async for batch in batches:
+                        await self._keep_account(batch)
+                        frames = b"".join(
+                            self._envelope.chunk(d) for logged in batch.events for d in self._deltas(logged)
+                        )
+                        if closing := self._closing(batch):
+                            break
+                        if invitations := self._invite(batch.waiting):
+                            frames, self._speaking = (
+                                frames + self._envelope.chunk({"content": invitations}),
+                                "invitation",
+                            )
+                        if frames:
+                            yield frames
+            yield frames + closing
         except NarthexError as error:
-            yield (closing := _failure(error))
-        finally:
-            if not closing:
-                self.hang_up()
+            yield _failure(error)
 
     def _deltas(self, logged: Logged) -> Iterator[Json]:
         match event := self._spoken(logged):

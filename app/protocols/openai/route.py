@@ -57,7 +57,6 @@ async def _unless_hung_up(http: Request, reply: Reply) -> Response:
         await asyncio.wait([answer, hang_up], return_when=asyncio.FIRST_COMPLETED)
         if answer.done():
             return Response(dumps(answer.result()), media_type="application/json")
-        reply.hang_up()
         return Response(status_code=204)
     except NarthexError as error:
         response = respond(error, http.scope)
@@ -72,7 +71,7 @@ async def _plain_reply(caller: Identified, body: Completion) -> Response:
     """For a client's own chores, such as a title: one model request, with no tools, and nothing is stored."""
     library = caller.runtime.library
     history: list[ModelMessage] = [ModelRequest([SystemPromptPart(text)]) for text in body.instructions]
-    history += [message.body for message in (*body.earlier(), *body.new())]
+    history += [message.body for message in (*body.earlier(), *body.question())]
     try:
         answer = await ask_once(await library.catalog.model_of(body.model), None, history, None)
     except ModelError as error:

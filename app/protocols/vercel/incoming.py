@@ -22,23 +22,36 @@ from app.tools.tool import OWN_PREFIX
 REQUEST: TypeAdapter[ui.RequestData] = TypeAdapter(ui.RequestData)
 QUESTION = f"{OWN_PREFIX}_question"
 """The SDK has no form for a question, so it comes as a call to this tool, under the request's id."""
+WAITING = "Waiting for a decision."
+"""Stands in for the output of a call that is held up. `useChat` would send no decision while one is preliminary."""
 
 
 class Outline(BaseModel, extra="allow"):
     messages: list[Json]
 
 
-def parse(body: bytes) -> ui.RequestData:
-    """Earlier messages are left unread: they are known, and trying each kind of part on them is slow."""
+def parse(body: bytes) -> tuple[ui.RequestData, Iterator[Message]]:
+    """The request without the parts of its earlier messages, which are slow to validate, and those messages' text."""
     try:
         outline = Outline.model_validate_json(body)
         news = len(list(takewhile(lambda message: message.get("role") == "user", reversed(outline.messages)))) or 1
-        for message in outline.messages[:-news]:
-            message["parts"] = []
+        earlier = outline.messages[:-news]
+        outline.messages[:-news] = [message | {"parts": []} for message in earlier]
         # The SDK adds fields faster than the adapter learns them.
-        return REQUEST.validate_python({"trigger": "submit-message", **dict(outline)}, extra="ignore")
+        return REQUEST.validate_python({"trigger": "submit-message", **dict(outline)}, extra="ignore"), _texts(earlier)
     except ValidationError as error:
         raise Invalid(describe(error.errors())) from None
+
+
+def _texts(messages: list[Json]) -> Iterator[Message]:
+    for position, sent in enumerate(messages):
+        parts = sent["parts"] if isinstance(sent.get("parts"), list) else []
+        text = "\n".join(
+            str(part.get("text", "")) for part in parts if isinstance(part, dict) and part.get("type") == "text"
+        )
+        if text.strip() and sent["role"] != "system":
+            make = Message.user if sent["role"] == "user" else Message.assistant
+            yield make(text, client_id(f"messages.{position}.id", sent["id"]))
 
 
 def said(data: ui.RequestData) -> list[Message]:
@@ -63,6 +76,10 @@ def _content(sent: ui.UIMessage, position: int) -> Iterator[UserContent]:
 
 def tool_parts(message: ui.UIMessage) -> list[Any]:
     return [part for part in message.parts if isinstance(part, ui.ToolUIPart | ui.DynamicToolUIPart)]
+
+
+def has_result(part: Any) -> bool:
+    return part.state.startswith("output-") and getattr(part, "output", None) != WAITING
 
 
 async def requests_in(caller: Identified, data: ui.RequestData) -> list[tuple[Request, Any]]:

@@ -7,7 +7,7 @@ from pydantic_ai.ui.vercel_ai import response_types as ui
 from app.core import events
 from app.core.events import Logged, RunFinished
 from app.protocols.following import Spoken
-from app.protocols.vercel.incoming import QUESTION
+from app.protocols.vercel.incoming import QUESTION, WAITING
 from app.runtime.requests import Request
 
 Chunks = Iterator[ui.BaseChunk]
@@ -35,16 +35,16 @@ class Translator:
                     self._prose = ui.ReasoningEndChunk(id=event.message_id)
                     yield ui.ReasoningStartChunk(id=event.message_id)
                 yield ui.ReasoningDeltaChunk(id=event.message_id, delta=event.text)
-            case events.ToolCall() if "/" not in logged.step:
-                yield from self._call(event.message_id, event.tool_call_id, event.tool, event.arguments)
+            case events.ToolCall() if "/" not in logged.step and event.tool_call_id not in self._calls:
+                yield from self._enter(event.message_id)
+                yield from self._call(event.tool_call_id, event.tool, event.arguments)
             case events.ToolResult() if event.tool_call_id in self._calls:
                 yield self._result(event.tool_call_id, event.status, event.content)
             case events.ApprovalResolved() if self._calls.get(event.request_id) is False:  # a question
                 yield self._result(event.request_id, "success", {"decision": event.decision})
 
-    def _call(self, step: str, id: str, tool: str, input: object) -> Chunks:
+    def _call(self, id: str, tool: str, input: object) -> Chunks:
         if id not in self._calls:
-            yield from self._enter(step)
             self._calls[id] = False
             yield ui.ToolInputAvailableChunk(tool_call_id=id, tool_name=tool, input=input)
 
@@ -57,15 +57,20 @@ class Translator:
         return ui.ToolOutputErrorChunk(tool_call_id=id, error_text=str(content))
 
     def pause(self, waiting: list[Request]) -> Chunks:
-        """A call that the client lacks gets a step of its own, as `useChat` goes on once the last step is answered."""
+        """`useChat` goes on once each call of the last step is answered, so all that is asked goes in that step."""
+        yield from self._close_prose()
+        asking = set()
         for request in waiting:
             asked = request.question
             if asked.kind == "tool":
-                id = asked.tool_call_id or request.id
-                yield from self._call("pause", id, asked.tool or QUESTION, asked.arguments)
+                asking.add(id := asked.tool_call_id or request.id)
+                yield from self._call(id, asked.tool or QUESTION, asked.arguments)
                 yield ui.ToolApprovalRequestChunk(approval_id=request.id, tool_call_id=id)
             elif asked.kind == "input":
-                yield from self._call("pause", request.id, QUESTION, {"message": asked.message, "schema": asked.schema})
+                asking.add(request.id)
+                yield from self._call(request.id, QUESTION, {"message": asked.message, "schema": asked.schema})
+        for id in [id for id, ended in self._calls.items() if not ended and id not in asking]:  # such as a delegate
+            yield ui.ToolOutputAvailableChunk(tool_call_id=id, output=WAITING)
         yield from self._leave()
         yield ui.FinishChunk(finish_reason="tool-calls")
 

@@ -14,7 +14,7 @@ from app.api.common import Identified, client_id, event_stream
 from app.catalog.specs import FRONT_AGENT
 from app.core.errors import Invalid, NarthexError, NotFound
 from app.protocols.following import follow
-from app.protocols.vercel.incoming import answer_to, parse, requests_in, said, tool_parts
+from app.protocols.vercel.incoming import answer_to, has_result, parse, requests_in, said, tool_parts
 from app.protocols.vercel.outgoing import Translator
 from app.runtime.admission import RunRequest, Ticket
 
@@ -32,18 +32,19 @@ async def serve(caller: Identified) -> AsyncIterator[Router]:
 
 
 async def _post(caller: Identified, http: Request) -> Response:
-    data = parse(await http.body())
+    data, earlier = parse(await http.body())
     if data.messages and data.messages[-1].role == "assistant":
         if not (shown := await requests_in(caller, data)):
             raise Invalid("messages: the last one is the assistant's, and holds no request that this server made.")
         await caller.runtime.approvals.decide_all([answer for pair in shown if (answer := answer_to(*pair))])
-        calls = {part.tool_call_id: part.state.startswith("output-") for part in tool_parts(data.messages[-1])}
+        calls = {part.tool_call_id: has_result(part) for part in tool_parts(data.messages[-1])}
         return _respond(caller, Ticket.resuming(request for request, _ in shown), calls)
     request = RunRequest(
         owner=caller.owner,
         chat_id=client_id("id", data.id),
         agent=http.query_params.get("agent", FRONT_AGENT),
         messages=said(data),
+        earlier=earlier,
         seen=[message.id for message in data.messages],
         hanging_up_stops=True,
         attempt_id="submit" if data.trigger == "submit-message" else None,

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Literal, NamedTuple
+from urllib.parse import unquote
 
 from app.core.encoding import Json
 from app.tools.mcp.names import name_for, prefixes_for
@@ -69,14 +71,30 @@ class Offers:
         return self._last.get("prompts", {}).get(name) or (await self.fetch("prompts")).get(name)
 
     async def resource(self, uri: str) -> Offer | None:
-        """From the server that lists it. A tool may link to one that is unlisted, so else from the nearest listed."""
+        """From the server that lists it. A tool may link to one that is unlisted, so else from the nearest listed.
+
+        Its `own_name` is what the rules see, so it is the same however the URI is spelt.
+        """
         if known := self._last.get("resources", {}).get(uri):
             return known
         listed, templates = await asyncio.gather(self.fetch("resources"), self.fetch("resourceTemplates"))
+        if uri in listed or not (plainest := _plainest(uri)):
+            return listed.get(uri)
+        if same := next((known for known in listed if _plainest(known).casefold() == plainest.casefold()), None):
+            return listed[same]
         stems = [(template.partition("{")[0], offer) for template, offer in templates.items()]
         stems += [(f"{known.partition(':')[0]}:", offer) for known, offer in (listed | templates).items()]
         fitting = sorted((stem for stem in stems if uri.startswith(stem[0])), key=lambda stem: -len(stem[0]))
-        return listed.get(uri) or (Offer(fitting[0][1].server, uri, {}) if fitting else None)
+        return Offer(fitting[0][1].server, plainest, {}) if fitting else None
+
+
+def _plainest(uri: str) -> str:
+    """Empty for a URI that servers read in different ways."""
+    decoded = unquote(re.split("[?#]", uri)[0])
+    if not decoded.isprintable() or decoded != decoded.strip() or re.search(r"\\|[/:]\.\.?(/|$)", decoded):
+        return ""
+    head, path = re.findall(r"^([^:/]*:(?://[^/]*)?|)(.*)", decoded)[0]
+    return str(head.lower() + re.sub("/+", "/", path).rstrip("/"))
 
 
 async def _listed(server: Server, kind: Kind) -> list[Json]:

@@ -92,13 +92,13 @@ class Pool:
                     tools[pooled] = Tool(definition, invoke, listed.read_only, name, listed.name, origin, listed.sent)
         self.tools = tools
 
-    def reader(self, server: str, target: Target) -> Tool:
+    def reader(self, server: str, own_name: str, target: Target) -> Tool:
         """A prompt or a resource as a read-only tool, so that the rules reach it."""
         prefixes = prefixes_for({*self.servers, server})
-        definition = ToolDefinition(name=name_for(prefixes[server], target.name, prefixes.values()))
+        definition = ToolDefinition(name=name_for(prefixes[server], own_name, prefixes.values()))
         origin = self.servers[server].entry.fingerprint if server in self.servers else ""
         return Tool(
-            definition, partial(self._call, server, target), True, server, target.name, f"{origin} {target.method}"
+            definition, partial(self._call, server, target), True, server, own_name, f"{origin} {target.method}"
         )
 
     async def ready(self, needed: Collection[str] = ()) -> None:
