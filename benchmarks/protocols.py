@@ -23,7 +23,7 @@ CASES = {
     "Paced": (1, 1, [say("word " * 50, pace=0.02)], None),
     "5,000 words": (1, 1, [say("word " * 5000)], None),
     "30-turn chat": (30, 30, [say("word " * 50)], None),
-    "3 MB image": (1, 1, [say("one two three")], IMAGE),
+    "3 MB image": (5, 1, [say("one two three")], IMAGE),
 }
 
 

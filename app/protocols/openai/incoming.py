@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from hashlib import sha256
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -61,7 +62,8 @@ class Said(BaseModel):
     @property
     def identity(self) -> list[Any]:
         files = [p.image_url or p.input_audio or p.file for p in self.content] if isinstance(self.content, list) else []
-        return [self.role, self.text.strip(), *filter(None, files)]
+        # Hashed here, as a hash of JSON would encode each file twice more.
+        return [self.role, self.text.strip(), *(sha256(dumps(file).encode()).hexdigest() for file in files if file)]
 
     def message(self, position: int) -> Message:
         if self.role == "assistant":
