@@ -86,6 +86,16 @@ async def test_a_reply_in_words_decides_only_what_was_shown(client, gateway):
     assert [gateway.effects(line) for line in (one, two, three)] == [1, 1, 0]
 
 
+async def test_a_late_denial_is_refused_beside_a_timely_one(client, gateway):
+    await client.post({"text": script(call(*(("t_write", {"line": unique()}) for _ in range(2))))})
+    requests = gateway.requests(client.run_id)
+    gateway.decide(requests[0])
+    denials = [{"data": {"request_id": request["request_id"], "decision": "deny"}} for request in requests]
+    with pytest.raises(errors.UnsupportedOperationError, match="decided otherwise"):
+        await client.post(*denials, taskId=client.run_id)
+    assert gateway.requests(client.run_id) == requests[1:]
+
+
 async def test_a_message_to_a_working_task_steers_it_and_decides_nothing(client, gateway, model, line):
     writes = {"text": script(call(("t_write", {"line": line})))}
     await client.send(script(call(("t_write", {"line": "first"})), say("Half of it", hold=line)))

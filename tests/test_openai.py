@@ -81,19 +81,40 @@ def test_an_answer_is_not_taken_for_another_runs(sdk, gateway, line):
     assert complete(sdk, gateway, history(line, "Not ok", "Why?"))[1]["chat_id"] != run["chat_id"]
 
 
-def test_a_second_pause_and_a_failure_are_delivered(sdk, gateway, line):
+@pytest.mark.parametrize("keyed", [False, True])
+def test_a_second_pause_and_a_failure_are_delivered(sdk, gateway, line, keyed):
+    key = {"extra_headers": {"Idempotency-Key": line}} if keyed else {}
     write = call(("t_write", {"line": line}))
     notice, run = complete(sdk, gateway, history(first := script(write, write)))
     gateway.decide(*gateway.requests(run["id"]))
     messages = history(first, notice, script(say("", fail=[400])))
-    second, same = complete(sdk, gateway, messages)
+    second, same = complete(sdk, gateway, messages, **key)
+    assert complete(sdk, gateway, messages, **key)[0] == second
     (request,) = gateway.requests(run["id"])
     assert (same["id"], request["request_id"] in second) == (run["id"], True)
     gateway.decide(request)
     eventually(lambda: gateway.status(run["id"]) == "failed")
     with pytest.raises(openai.InternalServerError, match="scripted failure"):
-        complete(sdk, gateway, messages)
+        complete(sdk, gateway, messages, **key)
     assert gateway.effects(line) == 2
+
+
+def test_an_answer_that_a_key_collected_is_not_given_again(sdk, gateway, line):
+    first, key = script(call(("t_write", {"line": line}))), {"extra_headers": {"Idempotency-Key": line}}
+    gateway.decide(*gateway.requests(complete(sdk, gateway, history(first), **key)[1]["id"]))
+    answer, _ = complete(sdk, gateway, history(first), **key)
+    assert (answer, complete(sdk, gateway, history(first, answer, "Next"))[0]) == (f"did {line}", "ok")
+
+
+def test_a_chat_goes_on_after_the_reply_to_a_tools_result_failed(sdk, gateway):
+    tools = [{"type": "function", "function": {"name": "paint"}}]
+    messages = history(script(call(("paint", {})), say("", fail=[400])))
+    message = sdk.chat.completions.create(model="assistant", messages=messages, tools=tools).choices[0].message
+    messages += [message, {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "painted"}]
+    with pytest.raises(openai.InternalServerError):
+        complete(sdk, gateway, messages, tools=tools)
+    _, run = complete(sdk, gateway, [*messages, *history("So?")], tools=tools)
+    assert [message["content"] for message in gateway.messages(run["chat_id"])][2:] == ["painted", "So?", "ok"]
 
 
 def test_a_run_goes_on_while_any_client_attends(sdk, model, line):
@@ -149,6 +170,8 @@ def test_the_next_message_brings_the_answer_that_came_after_a_pause(sdk, gateway
     gateway.decide(request)
     text, following = complete(sdk, gateway, history(first, notice, "Done?"))
     assert (text, following["chat_id"]) == (f"did {line}\n\nok", run["chat_id"])
+    retry = {"x-stainless-retry-count": "1"}
+    assert complete(sdk, gateway, history(first, notice, "Done?"), extra_headers=retry) == (text, following)
     assert complete(sdk, gateway, history(first))[1]["status"] == "waiting"  # nothing is owed, so it is a new run
 
 

@@ -100,6 +100,7 @@ def test_a_peer_on_the_sdks_server_asks_in_words(ours, kind):
         try:
             eventually(lambda: listening(PORTS[kind]))
             assert ours.ask("hello", agent=kind).last["output"] == "Only a message."
+            assert ours.ask("price", agent=kind).last["output"] == {"price": 12}
             stream = ours.send("Book a room.", agent=kind)
             request = stream.until("approval_required")
             assert request["message"] == f"{kind} asks: Which city?"

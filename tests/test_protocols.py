@@ -1,6 +1,7 @@
 """The same scenarios through every protocol's own client."""
 
 import asyncio
+import signal
 
 import pytest
 
@@ -137,3 +138,16 @@ async def test_a_restart_while_waiting(connect, launch, kinds):
         assert (await client.decide()).text.endswith(f"did {line}"), kind
         assert gateway.effects(line) == 1
     assert len(gateway.get("/runs")["items"]) == len(kinds)
+
+
+async def test_a_stop_tells_each_client_and_logs_no_error(launch, connect, model, line):
+    gateway = launch(env={"NARTHEX_DRAIN_SECONDS": "1"})
+    clients = [await connect(kind, gateway) for kind in ("mcp-handshake", "acp-http", "a2a-rest", "a2a-0.3-rest")]
+    for client in clients:
+        client.start(script(say("one two", hold=line)))
+    await soon(lambda: len(model.requests_for(line)) == len(clients))
+    await asyncio.to_thread(gateway.stop, signal.SIGTERM)
+    model.holds[line].set()
+    errors = [(await client.seen.get()).error for client in clients]
+    assert [error for error in errors if "restarting" not in error and "narthex_result" not in error] == []
+    assert "ERROR" not in gateway.log

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 
 import uvicorn
 from fastapi import FastAPI
+from sse_starlette.sse import AppStatus
 
 from app.api.token import Token, admin_token
 from app.catalog.library import Library
@@ -25,6 +26,7 @@ class Server(uvicorn.Server):
         self._app, self._greeting, self._lifespan = app, greeting, AsyncExitStack()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        AppStatus.enable_automatic_graceful_drain = False  # or the signal would end the MCP SDK's streams at once
         await self._lifespan.enter_async_context(self._app.router.lifespan_context(self._app))
         await super().startup(sockets)
         print(self._greeting, flush=True)
@@ -32,6 +34,7 @@ class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         async with self._lifespan:
             await self._app.state.drain()
+            AppStatus.should_exit = True
             await super().shutdown(sockets)
 
 

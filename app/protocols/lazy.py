@@ -4,11 +4,14 @@ import asyncio
 from importlib import import_module
 from types import ModuleType
 
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.common import Identified
-from app.core.encoding import well_formed_json
+from app.core.errors import Unavailable
 from app.core.loading import freeze, importing
+from app.protocols.bodies import mended
+
+LAST_REPLY_SECONDS = 0.25
 
 
 class Lazy:
@@ -18,10 +21,13 @@ class Lazy:
         self._module = module
         self._apps: dict[str, asyncio.Future[ASGIApp]] = {}
         self._hosts: list[asyncio.Task[None]] = []
+        self._closed = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._closed:
+            raise Unavailable("The gateway is shutting down. Try again in a moment.")
         ready = self.start(Identified(scope["app"].state.runtime, scope.get("user", "")))
-        await (await asyncio.shield(ready))(scope, _mending(receive), send)
+        await (await asyncio.shield(ready))(scope, mended(receive), send)
 
     def start(self, caller: Identified) -> asyncio.Future[ASGIApp]:
         if caller.owner not in self._apps:
@@ -47,22 +53,9 @@ class Lazy:
         return module
 
     async def close(self) -> None:
+        if not self._closed and self._hosts:
+            await asyncio.sleep(LAST_REPLY_SECONDS)
+        self._closed = True
         for task in self._hosts:
             task.cancel()
         await asyncio.gather(*self._hosts, return_exceptions=True)
-
-
-def _mending(receive: Receive) -> Receive:
-    """JavaScript sends half of an emoji that it has cut, and the SDKs can neither parse that nor quote it."""
-
-    async def mended() -> Message:
-        pieces = [(message := await receive()).get("body", b"")]
-        while message.get("more_body"):
-            pieces.append((message := await receive()).get("body", b""))
-        if message["type"] == "http.request":
-            message["body"] = well_formed_json(b"".join(pieces))
-        elif message.get("text"):
-            message["text"] = well_formed_json(message["text"].encode()).decode()
-        return message
-
-    return mended

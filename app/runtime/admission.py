@@ -58,7 +58,8 @@ class RunRequest:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.chat_id, self.agent, self.messages[-1].fingerprint)
+        # A client whose requests are labelled names no chat, and the one that is found for it may vary.
+        return digest(None if self.label else self.chat_id, self.agent, self.messages[-1].fingerprint)
 
 
 class Ticket(NamedTuple):

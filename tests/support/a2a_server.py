@@ -17,6 +17,11 @@ class Booking(AgentExecutor):
         task = TaskUpdater(queue, context.task_id, context.context_id)
         if context.get_user_input() == "hello":
             return await queue.enqueue_event(task.new_agent_message([Part(text="Only a message.")]))
+        if context.get_user_input() == "price":
+            await queue.enqueue_event(new_task_from_user_message(context.message))
+            for n, chunk in enumerate(["{", '"price"', ": ", "12", "}"]):
+                await task.add_artifact([Part(text=chunk, media_type="application/json")], "a", append=n > 0)
+            return await task.complete()
         if not context.current_task:
             await queue.enqueue_event(new_task_from_user_message(context.message))
             return await task.requires_input(task.new_agent_message([Part(text="Which city?")]))

@@ -70,9 +70,10 @@ class Progress:
         """An artifact's texts are the chunks of one text."""
         items: list[Any] = []
         for artifact in self.task.artifacts:
-            parts = [from_part(part) for part in artifact.parts]
-            items += filter(None, ["".join(part for part in parts if isinstance(part, str))])
-            items += [part for part in parts if not isinstance(part, str)]
+            texts = [part for part in artifact.parts if part.HasField("text")]
+            if whole := "".join(part.text for part in texts):
+                items.append(from_part(a2a.Part(text=whole, media_type=texts[0].media_type)))
+            items += [from_part(part) for part in artifact.parts if not part.HasField("text")]
         return items
 
     @property

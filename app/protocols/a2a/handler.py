@@ -43,6 +43,7 @@ def _refusing(params: Any = None) -> Iterator[None]:
     try:
         yield
     except NarthexError as error:
+        reading.get().refused = True
         raise ERRORS.get(type(error), errors.InternalError)(str(error), {"code": error.code}) from None
 
 
@@ -121,7 +122,8 @@ class Handler(RequestHandler):
         if await self._holds(run, sent):  # and since then a request may have opened, which it would seem to answer
             return Ticket(run.id, run.chat_id)
         if answers := Reply(sent, requests).answers():
-            if not await self._runtime.approvals.decide_all(answers):
+            await self._check_agreement([answer for answer in answers if answer.request.decision])
+            if not await self._runtime.approvals.decide_all(answers) or answers[1:]:
                 await self._check_agreement(answers)
             return Ticket.resuming(answer.request for answer in answers)
         if run.agent not in self._runtime.library.catalog.agents:

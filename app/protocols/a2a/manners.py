@@ -13,6 +13,9 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from app.core.encoding import dumps
+from app.core.errors import innermost
+
 RPC_PATHS = ("/a2a", "/a2a/")
 PARSERS = ("a2a.server.routes.jsonrpc_dispatcher", "a2a.compat.v0_3.jsonrpc_adapter", "a2a.utils.error_handlers")
 
@@ -21,13 +24,16 @@ PARSERS = ("a2a.server.routes.jsonrpc_dispatcher", "a2a.compat.v0_3.jsonrpc_adap
 class Reading:
     understood: bool = False
     """The request reached the handler. Until then any failure is the client's, though the SDK calls it ours."""
+    refused: bool = False
+    """The handler gave the client one of our errors."""
 
 
 reading: ContextVar[Reading] = ContextVar("reading")
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    return record.levelno >= logging.ERROR and reading.get(Reading(True)).understood
+    request = reading.get(Reading(True))
+    return record.levelno >= logging.ERROR and request.understood and not request.refused
 
 
 class Manners:
@@ -59,7 +65,13 @@ class Manners:
             if not replaced:
                 await send(message)
 
-        return await self._app(scope, receive, mending)
+        try:
+            return await self._app(scope, receive, mending)
+        except (A2AError, ExceptionGroup) as failure:  # the stream of 0.3 over REST has no handler of its own
+            if not isinstance(refusal := innermost(failure), A2AError):
+                raise
+            frame = f"event: error\ndata: {dumps(build_rest_error_payload(refusal))}\n\n"
+            return await send({"type": "http.response.body", "body": frame.encode()})
 
 
 def _refusal(scope: Scope, error: A2AError, status: int) -> Response:

@@ -82,7 +82,7 @@ class Handlers:
         ).message()
         ticket = await runtime.submit(RunRequest(owner=self._owner, chat_id=chat_id, messages=[message], direct=True))
         outcome = await exchange.outcome(ticket, DIRECT)
-        if rule.rule == "read_only" and not exchange.asked:  # nothing happened that is worth a chat
+        if rule.rule == "read_only" and not (exchange.asked or "pending" in outcome):  # nothing is worth a chat
             with suppress(NotFound):
                 async with runtime.chat(self._owner, ticket.chat_id) as chat:
                     await runtime.delete(chat)

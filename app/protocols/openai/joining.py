@@ -19,6 +19,8 @@ from app.runtime.runtime import Labelled, RunView
 
 RETRY_SECONDS = 120  # for how long after a run has ended an SDK's retry joins it
 OWED_SECONDS = 3600  # and the same request collects an answer that came after a pause
+COME_BACK = "Then send the same request again, or any message, to get the answer."
+NOT_TAKEN = "[This agent takes no message while it waits. Send yours again once you have its answer.]\n\n"
 
 
 class Joined(NamedTuple):
@@ -51,16 +53,36 @@ class Joining:
             hanging_up_stops=True,
             idempotency_key=self.idempotency_key,
         )
-        if results := await self._results():
-            ticket = Ticket.resuming(result.request for result in results)
-            if request.messages and any(not result.request.decision for result in results):
-                await self._steer(ticket, request)
-            await runtime.approvals.decide_all(results)
-            return Joined(ticket)
+        identical = await runtime.labelled(owner, label)
+        joined = await self._resume(request, identical) or await self._ask(request, identical)
+        owed = any(found.owed and found.run.id == joined.ticket.run_id for found in identical)
+        return joined._replace(owed=joined.owed or owed)
+
+    async def _resume(self, request: RunRequest, identical: list[Labelled]) -> Joined | None:
+        """For a request that holds results of the client's own tools."""
+        if not (results := await self._results()):
+            return None
+        runtime, ticket = self.caller.runtime, Ticket.resuming(result.request for result in results)
+        if request.messages and all(found.run.id != ticket.run_id for found in identical):
+            if all(result.request.decision for result in results):  # the reply to them failed, or was stopped
+                request.chat_id, request.follows = ticket.chat_id, ticket.run_id
+                return None
+            await self._steer(ticket, request)
+        await runtime.approvals.decide_all(results)
+        return Joined(ticket)
+
+    async def _ask(self, request: RunRequest, identical: list[Labelled]) -> Joined:
+        runtime, before = self.caller.runtime, await self._turn_before()
         self.body.question()
-        if not self.idempotency_key and (same := self._rejoinable(await runtime.labelled(owner, label))):
-            return Joined(Ticket(same.run.id, same.run.chat_id), same.owed)
-        return await self._continue(request) or Joined(await runtime.submit(request))
+        if not self.idempotency_key and (same := self._rejoinable(identical)):
+            preface = self._undelivered(before) if before and before.run.id != same.run.id else ""
+            return Joined(Ticket(same.run.id, same.run.chat_id), preface=preface)
+        with suppress(Conflict, NotFound):  # someone else with the same history is busy in the chat, or it has gone
+            if before:
+                return await self._follow(before, request)
+            ticket = await runtime.submit(request)
+            return Joined(Ticket(ticket.run_id, ticket.chat_id))  # from the start, if its key has steered a run
+        return Joined(await runtime.submit(replace(request, chat_id=None, follows=None)))
 
     def _rejoinable(self, identical: list[Labelled]) -> Labelled | None:
         now = time.time()
@@ -75,15 +97,15 @@ class Joining:
         )
         return next(recent, None) if self.retry else None
 
-    async def _continue(self, request: RunRequest) -> Joined | None:
+    async def _turn_before(self) -> Labelled | None:
         runtime, owner = self.caller
         if (answer := self.body.last_answer) is None:
             return None
         asked_alike = await runtime.labelled(owner, self.body.history_hash(self.whose, answered=True), prefix=True)
         for found in sorted(asked_alike, key=lambda found: found.run.output != answer):
-            with suppress(Conflict, NotFound):  # someone else with the same history is busy in it, or it has gone
+            with suppress(NotFound):
                 if await self._gave(found.run, answer):
-                    return await self._follow(found, request, answer)
+                    return found
         return None
 
     async def _gave(self, run: RunView, answer: str) -> bool:
@@ -100,26 +122,33 @@ class Joining:
         whole, held = ("".join(text.split()) for text in ("".join(said), answer))
         return whole.startswith(held) and bool(held) == bool(whole)
 
-    async def _follow(self, found: Labelled, request: RunRequest, answer: str) -> Joined:
+    async def _follow(self, before: Labelled, request: RunRequest) -> Joined:
         """First give the client what it is owed of the turn before."""
-        runtime, run, preface = self.caller.runtime, found.run, ""
-        if found.owed:
+        (runtime, owner), run = self.caller, before.run
+        if before.owed:
             batch = await settled(self.caller, Ticket(run.id, run.chat_id))
-            if any(waiting.id not in answer for waiting in batch.waiting):  # a pause that the client has yet to see
-                await self._steer(ticket := Ticket.resuming(batch.waiting), request)
-                return Joined(ticket, owed=True)
-            if ending := batch.ending:
+            if any(waiting.id not in (self.body.last_answer or "") for waiting in batch.waiting):  # a new pause
+                taken = await self._steer(ticket := Ticket.resuming(batch.waiting), request)
+                return Joined(ticket, owed=True, preface="" if taken else NOT_TAKEN)
+            if batch.ending:
+                before = before._replace(run=await runtime.run(owner, run.id))
                 await runtime.mark_owed(run.id, False)
-                if ending.status != "cancelled":
-                    preface = f"[{ending.error.detail}]\n\n" if ending.error else f"{text_of(ending.output)}\n\n"
-        return Joined(await runtime.submit(replace(request, chat_id=run.chat_id, follows=run.id)), preface=preface)
+        ticket = await runtime.submit(replace(request, chat_id=run.chat_id, follows=run.id))
+        return Joined(ticket, preface=self._undelivered(before))
 
-    async def _steer(self, ticket: Ticket, request: RunRequest) -> None:
-        """The run takes in the request's messages if it can, and becomes the answer to them."""
+    def _undelivered(self, before: Labelled) -> str:
+        run, missed = before.run, before.owed or (self.body.last_answer or "").rstrip().endswith(COME_BACK)
+        if not missed or run.status not in ("completed", "failed"):
+            return ""
+        return f"[{run.error.detail}]\n\n" if run.error else f"{text_of(run.output)}\n\n"
+
+    async def _steer(self, ticket: Ticket, request: RunRequest) -> bool:
+        """The run becomes the answer to the request. Say whether it could take in its messages."""
         runtime = self.caller.runtime
-        if runtime.library.catalog.can_steer((await runtime.run(self.caller.owner, ticket.run_id)).agent):
+        if taken := runtime.library.catalog.can_steer((await runtime.run(self.caller.owner, ticket.run_id)).agent):
             await runtime.submit(replace(request, chat_id=ticket.chat_id, on_busy="steer"))
         await runtime.relabel(ticket.run_id, request.label)
+        return taken
 
     async def _results(self) -> list[Answer]:
         """A call to one of the client's own tools has the id of its request."""

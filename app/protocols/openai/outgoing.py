@@ -14,11 +14,10 @@ from app.core.outputs import text_of
 from app.protocols.asking import invitation
 from app.protocols.following import Batch, Spoken, follow, settled
 from app.protocols.openai.incoming import Completion
-from app.protocols.openai.joining import Joined
+from app.protocols.openai.joining import COME_BACK, Joined
 from app.runtime.requests import Request
 
 DONE = b"data: [DONE]\n\n"
-COME_BACK = "Then send the same request again, or any message, to get the answer."
 
 
 class Envelope:
