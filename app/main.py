@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route, WebSocketRoute
 
-from app.api import approvals, chats, errors, health, runs, servers
+from app.api import agents, approvals, chats, errors, health, runs, servers
 from app.api.common import Identified
 from app.api.docs import add_docs
 from app.api.guard import AGENT_CARDS, OPEN_FOLDERS, OPEN_PATHS, Guard, origins
@@ -70,7 +70,8 @@ def create_app(settings: Settings | None = None, library: Library | None = None)
         servers=[{"url": "."}],
         exception_handlers=dict.fromkeys(errors.HANDLED, errors.handle),
     )
-    routers = [module.router for module in (ag_ui, stream, openai, runs, approvals, chats, servers, health, pages)]
+    modules = ag_ui, stream, openai, runs, approvals, chats, agents, servers, health, pages
+    routers = [module.router for module in modules]
     for router in routers:
         app.include_router(router)
     app.router.routes += [Route(path, lazy[name]) for name, paths in LAZY_PATHS.items() for path in paths]

@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -53,8 +54,7 @@ def gateway(model, tmp_path_factory):
     shared.stop()
 
 
-@pytest.fixture
-def launch(model, tmp_path_factory):
+def launching(model, tmp_path_factory):
     launched = []
 
     def start(*args, **options):
@@ -65,6 +65,25 @@ def launch(model, tmp_path_factory):
     for each in launched:
         each.stop()
         print(each.log)
+
+
+@pytest.fixture
+def launch(model, tmp_path_factory):
+    yield from launching(model, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def launch_once(model, tmp_path_factory):
+    """For a gateway that a module's tests share."""
+    yield from launching(model, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def embedding():
+    """The variables with which a gateway finds the default embedding model."""
+    fetched = subprocess.run([sys.executable, "-m", "app.knowledge.minilm"], capture_output=True)
+    require(fetched.returncode == 0, "the embedding model, from Hugging Face")
+    return {"HF_HUB_CACHE": None} | {name: value for name, value in os.environ.items() if name.startswith("HF_")}
 
 
 @pytest.fixture
@@ -111,3 +130,9 @@ def require(found, what):
 
 def program(name):
     return require(shutil.which(name), name)
+
+
+def outside(variable):
+    if not (path := os.environ.get(variable)):
+        pytest.skip(f"needs a file that is not part of the project; set {variable}")
+    return Path(path)

@@ -1,16 +1,13 @@
 """Other people's clients, servers and models."""
 
 import json
-import os
 import subprocess
 from pathlib import Path
 
 import httpx2
 import pytest
-from jsonschema import Draft202012Validator
 
-from app.tools.mcp.listing import Listing
-from tests.conftest import program, require
+from tests.conftest import outside, program, require
 from tests.support.gateway import TOKEN, eventually, free_port, listening
 from tests.support.model import call, chunk, say, script
 
@@ -21,12 +18,6 @@ NODE = Path(__file__).parent / "node"
 def node():
     require((NODE / "node_modules").exists(), "the npm packages of tests/node")
     return program("node")
-
-
-def outside(variable):
-    if not (path := os.environ.get(variable)):
-        pytest.skip(f"needs a file that is not part of the project; set {variable}")
-    return path
 
 
 def drive(node, way, gateway, **options):
@@ -130,27 +121,3 @@ def test_a_real_model_behind_llama_cpp(launch, model, chat):
             assert gateway.ask("Say hello.", chat).last["error"] is None
         finally:
             llama.kill()
-
-
-def test_the_schemas_of_real_servers_all_load():
-    catalogues = json.loads(Path(outside("TEST_CATALOGUES")).read_text())
-    for tools in catalogues.values():
-        listing = Listing()
-        for tool in listing.take(tools):
-            Draft202012Validator.check_schema(tool["inputSchema"])
-        assert (listing.left_out, len(listing.tools)) == ({}, len(tools))
-
-
-def test_the_decision_page(node, gateway, line):
-    arguments = {"line": line, "note": "<img src=x onerror=alert(1)>", "account": 2**60 + 1}
-    streams = {
-        "approval": gateway.send(script(call(("t_write", arguments)))),
-        "question": gateway.send("ab", agent="pipeline"),
-    }
-    links = {
-        name: f"{gateway.url}/decide?request={s.until('approval_required')['request_id']}"
-        for name, s in streams.items()
-    }
-    seen = drive(node, "decide", gateway, **links)
-    assert (json.loads(seen["shown"]), seen["faults"], seen["images"]) == (arguments, [], 0)
-    assert [stream.finish().last["output"] for stream in streams.values()] == [f"did {line}", {"result": 6}]

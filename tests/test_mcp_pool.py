@@ -303,7 +303,7 @@ def test_http_statuses_say_whether_a_write_may_have_run(launch, remote):
 
 def test_a_busy_server_keeps_its_call_and_a_hung_one_is_restarted(launch):
     gateway = launch(env={"NARTHEX_CONNECT_SECONDS": "2"}, servers={"t": STDIO_SERVER})
-    assert gateway.use("t_allowed", {"hog": 3})["status"] == "success"
+    assert gateway.use("t_allowed", {"hog": 3, "line": "hog"})["content"] == "did hog"
 
     gateway.configure(servers={"t": STDIO_SERVER | {"timeoutSeconds": 0.3}})
     gateway.http.post("/mcp/reload")

@@ -1,5 +1,6 @@
-"""The tools that the gateway itself offers: reading long results, shared state, the client's tools and delegates."""
+"""The tools that come from an agent's place in a run: shared state, the client's tools and delegates."""
 
+from functools import partial
 from typing import Any
 
 from pydantic_ai import ToolDefinition, ToolFailed
@@ -11,48 +12,11 @@ from app.core.messages import Message
 from app.core.outputs import parts_of
 from app.core.questions import Question
 from app.core.run import Frontend, Step
-from app.tools.schemas import BadSchema, mismatch, repair
-from app.tools.tool import OWN_PREFIX, Invocation, Tool
+from app.tools.own import own_tool, text
+from app.tools.schemas import BadSchema, repair
+from app.tools.tool import Invocation, Tool
 
-PAGE = 20_000
-
-
-def _own(name: str, description: str, invoke: Any, **properties: Json) -> Tool:
-    schema = {"type": "object", "properties": properties, "required": list(properties)}
-
-    async def checked(invocation: Invocation) -> Any:
-        if problem := mismatch(schema, invocation.arguments):
-            raise ToolFailed(f"arguments{problem}")
-        return await invoke(invocation, *(invocation.arguments[name] for name in properties))
-
-    definition = ToolDefinition(name=f"{OWN_PREFIX}_{name}", description=description, parameters_json_schema=schema)
-    return Tool(definition, checked, read_only=True)
-
-
-def _page_length(invocation: Invocation) -> int:
-    return min(PAGE, invocation.longest_result // 2)
-
-
-async def _read_result(invocation: Invocation, id: str, offset: int) -> str:
-    length = _page_length(invocation)
-    if (text := await invocation.run.effects.read_output(id, int(offset), length)) is None:
-        raise ToolFailed(f"This chat has no stored result '{id}'.")
-    return f"{text}\n[{f'Goes on at offset {offset + length}.' if len(text) == length else 'End.'}]"
-
-
-READ_RESULT = _own(
-    "read_result",
-    "Read more of a tool result that was cut short.",
-    _read_result,
-    id={"type": "string"},
-    offset={"type": "integer", "minimum": 0, "maximum": 2**31, "description": "In characters."},
-)
-
-
-def excerpt(invocation: Invocation, text: str) -> str:
-    id, shown = invocation.run.effects.keep_output(text), _page_length(invocation)
-    more = dumps({"id": id, "offset": shown})
-    return f"{text[:shown]}\n[Cut at {shown} of {len(text)} characters. For more, call {READ_RESULT.name} with {more}.]"
+TASK = text("All that it needs to know. It does not see this conversation.")
 
 
 async def _update_state(invocation: Invocation, changes: Json) -> str:
@@ -60,22 +24,25 @@ async def _update_state(invocation: Invocation, changes: Json) -> str:
     return "The state is updated."
 
 
-UPDATE_STATE = _own(
+UPDATE_STATE = own_tool(
     "update_state",
     "Change the state that is shared with the user's app. Each key that you give replaces that key's whole value.",
     _update_state,
-    changes={"type": "object", "additionalProperties": True},
+    {"changes": {"type": "object", "additionalProperties": True}},
+    read_only=True,
+    trusted=True,
 )
 
 
-def delegate(name: str, description: str, step: Step) -> Tool:
-    async def hand_over(invocation: Invocation, task: str) -> Any:
-        parts = parts_of(await invocation.run.call(name, step, task))
-        shown = [part.url if isinstance(part, FileUrl) else part for part in parts]  # or it would be fetched
-        return shown if shown[1:] else shown[0]
+async def hand_over(name: str, step: Step, invocation: Invocation, task: str) -> Any:
+    parts = parts_of(await invocation.run.call(name, step, task))
+    shown = [part.url if isinstance(part, FileUrl) else part for part in parts]  # or it would be fetched
+    return shown if shown[1:] else shown[0]
 
-    task = {"type": "string", "description": "All that it needs to know. It does not see this conversation."}
-    return _own(f"ask_{name}", f"Give a task to the agent '{name}'. {description}".strip(), hand_over, task=task)
+
+def delegate(name: str, description: str, step: Step) -> Tool:
+    about = f"Give a task to the agent '{name}'. {description}".strip()
+    return own_tool(f"ask_{name}", about, partial(hand_over, name, step), {"task": TASK}, read_only=True, fixable=False)
 
 
 def frontend_tools(frontend: Frontend) -> list[Tool]:
@@ -88,7 +55,7 @@ def frontend_tools(frontend: Frontend) -> list[Tool]:
         definition = ToolDefinition(
             name=declared["name"], description=declared["description"], parameters_json_schema=schema
         )
-        tools.append(Tool(definition, _ask_client, read_only=True))
+        tools.append(Tool(definition, _ask_client, read_only=True, fixable=False))
     return tools
 
 

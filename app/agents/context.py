@@ -70,7 +70,7 @@ class Context:
 
     def history(self) -> list[ModelMessage]:
         shown = visible(self._run.transcript)
-        return [(_without_files(message) if message.key in self._withheld else message).body for message in shown]
+        return [(_without_files(message) if message.key in self._withheld else message).framed for message in shown]
 
     def withhold_old_files(self) -> bool:
         """Try this model without the files of earlier turns, which another model may have taken."""

@@ -51,7 +51,7 @@ async def call_directly(services: Services, run: Run, _input: Any) -> Json:
         run.append(message := Message("assistant", ModelResponse([ToolCallPart(asked.name, asked.arguments)])))
         run.emit(ToolCall(message.id, call_id(message.id, 0), asked.name, asked.arguments))
     ((id, part),) = open_calls(run.transcript).items()
-    call, relay, pool = Call(run, id, part), Relay(asked.capabilities), services.pool
+    call, relay, pool = Call(run, id, part), Relay(asked.capabilities), services.toolbox.pool
     await pool.ready([asked.name] if asked.target[0] == "tools/call" else [])
     longest = run.limits.tool_result_characters
     gate = Gate(run, lambda: asked.offered(pool), lambda: services.rules, services.redact, longest, relay)

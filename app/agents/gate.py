@@ -2,21 +2,28 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
+from pydantic import ValidationError
 from pydantic_ai import ModelRetry, RunContext, ToolDefinition, ToolDenied, ToolFailed, ToolReturn
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-from pydantic_ai.messages import ToolCallPart
+from pydantic_ai.exceptions import ToolFailedError, ToolRetryError
+from pydantic_ai.messages import ToolCallPart, ToolReturnPart
+from pydantic_ai.tool_manager import ToolManager
 
-from app.agents.passage import Handler, Passage
+from app.agents.passage import Handler, Passage, invoke_admitted
+from app.agents.repair import FIXER, MOST_REPAIRS
 from app.agents.tuning import tool_context
 from app.core.calls import Call
 from app.core.encoding import Json
+from app.core.events import ToolCall
 from app.core.messages import Message, open_calls
 from app.core.redaction import Redactor
-from app.core.run import Run
+from app.core.run import Run, Step
 from app.tools.rules import Rule
 from app.tools.tool import Relay, Tool
+
+LONGEST_NESTED = 2_000_000
 
 
 @dataclass
@@ -27,12 +34,25 @@ class Gate:
     redact: Redactor
     longest_result: int
     relay: Relay | None = None
+    usable: Callable[[], Mapping[str, Tool]] = dict
+    """All of the agent's tools, whether or not the model is shown them."""
+    fixer: Callable[[Tool], Step | None] = lambda _: None
+    hooked: bool = False
+    """The agent is a user's own, so it has functions and hooks that only pydantic-ai can call."""
+    repairs: int = 0
     entered: set[str] = field(default_factory=set)
+    nested: dict[str, tuple["Gate", Call]] = field(default_factory=dict)
 
     def tool_for(self, definition: ToolDefinition) -> Tool:
         return self.offered().get(definition.name) or Tool(definition, None, _marked_read_only(definition))
 
+    def fixer_for(self, tool: Tool) -> Step | None:
+        """A fixer's own calls have none."""
+        return self.fixer(tool) if self.repairs < MOST_REPAIRS and f"/{FIXER}/" not in f"{self.run.path}/" else None
+
     async def admit(self, ctx: RunContext[Any], definition: ToolDefinition, args: Json, handler: Handler) -> Any:
+        if nested := self.nested.pop(ctx.tool_call_id or "", None):
+            return _for_the_agent(await nested[0].result_of(nested[1], ctx, definition, args, handler))
         calls = open_calls(self.run.transcript).items()
         call = next((Call(self.run, id, part) for id, part in calls if part.tool_call_id == ctx.tool_call_id), None)
         if not call or call.tool != definition.name:
@@ -45,8 +65,42 @@ class Gate:
     ) -> Message:
         if message := call.recall():
             return message
-        with self.run.branch(call.id) as branch:
+        with call.run.branch(call.id) as branch:
             return await Passage(self, ctx, call, branch, definition, args, handler).through()
+
+    def has_tool(self, ctx: RunContext[Any] | None, name: str) -> bool:
+        return name in self.usable() or bool(self._manager_of(ctx, name))
+
+    def _manager_of(self, ctx: RunContext[Any] | None, name: str) -> ToolManager[Any] | None:
+        manager = ctx.tool_manager if ctx and self.hooked else None
+        return manager if manager and name in (manager.tools or ()) else None
+
+    async def use(
+        self, ctx: RunContext[Any] | None, outer: Call, run: Run, label: str, name: str, arguments: Json
+    ) -> Message:
+        """A call that a script makes. The model won't see its result, so that may be long."""
+        return await replace(self, longest_result=LONGEST_NESTED).nest(ctx, outer, run, label, name, arguments)
+
+    async def nest(
+        self, ctx: RunContext[Any] | None, outer: Call, run: Run, label: str, name: str, arguments: Json
+    ) -> Message:
+        """A call inside the `outer` one, which the model did not make itself."""
+        call = Call(run, id := f"{outer.id}-{label}", ToolCallPart(name, arguments, id))
+        if not run.recall(f"{id}.made", ["making", call.signature]):
+            run.record(f"{id}.made", True, ["making", call.signature])
+            run.emit(ToolCall(outer.id, id, name, arguments))
+        if finished := call.recall():
+            return finished
+        if manager := self._manager_of(ctx, name):
+            self.nested[id] = self, call
+            try:
+                await manager.handle_call(call.part, wrap_validation_errors=False)
+            except (ValidationError, ModelRetry, ToolFailed, ToolFailedError, ToolRetryError) as error:
+                return call.close("failed", str(error))
+        elif tool := self.usable().get(name):
+            inner = replace(self, offered=self.usable)
+            return await inner.result_of(call, None, tool.definition, arguments, invoke_admitted)
+        return call.close("failed", f"There is no tool '{name[:100]}'.")
 
 
 @dataclass
@@ -85,7 +139,7 @@ def _marked_read_only(definition: ToolDefinition) -> bool:
 
 
 def _for_the_agent(message: Message) -> Any:
-    part = message.result
+    part = cast(ToolReturnPart, message.framed.parts[0])
     match part.outcome:
         case "success":
             return ToolReturn(part.content, metadata=part.metadata, tools=message.notes.get("reveals"))
@@ -93,4 +147,4 @@ def _for_the_agent(message: Message) -> Any:
             return ToolDenied(message.text)
         case "retried":
             raise ModelRetry(message.text)
-    raise ToolFailed(message.text)
+    raise ToolFailed(part.content if isinstance(part.content, str) else message.text)

@@ -11,6 +11,7 @@ from pydantic_ai import ModelMessage, ModelResponse, ModelSettings, UserError
 from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.models import Model, infer_model
+from pydantic_ai.native_tools import WebSearchTool
 
 from app.agents.budget import charge, reserve_call
 from app.agents.failures import retry_delay
@@ -29,6 +30,8 @@ class Models:
         self._default_failed = False
         self._lock = asyncio.Lock()
         self.clients = AsyncExitStack()
+        self.without_tools: set[str] = set()
+        """The ids of the models that have refused a request for its tools."""
 
     @property
     def usable(self) -> bool:
@@ -63,6 +66,10 @@ class Models:
 
     async def sample(self, run: Run, messages: list[ModelMessage], max_tokens: int) -> ModelResponse:
         return await ask_once(await self.get(), run, messages, max_tokens)
+
+
+def can_search(model: Model) -> bool:
+    return WebSearchTool in model.profile.get("supported_native_tools", ())
 
 
 async def ask_once(

@@ -1,25 +1,28 @@
-"""One tool call on its way through the gate: approved if it must be, and run at most once."""
+"""One tool call on its way through the gate: checked, approved if it must be, and run at most once."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition, ToolFailed, ToolReturn
+from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition, ToolFailed
 from pydantic_ai.exceptions import ToolFailedError, ToolRetryError
-from pydantic_ai.messages import ToolReturnPart
-from pydantic_core import to_jsonable_python
 
-from app.agents.builtins import excerpt
+from app.agents.failures import backoff
+from app.agents.repair import Failure, repair
+from app.agents.results import conclude
 from app.core.calls import Call
-from app.core.encoding import Json, dumps
+from app.core.encoding import Json, as_text, dumps
 from app.core.errors import Fatal, LimitReached, NarthexError, innermost
 from app.core.messages import Message, ToolStatus
 from app.core.questions import Decision, Question
 from app.core.run import Run
 from app.tools.rules import rule_for
-from app.tools.tool import CallLost, Invocation, Tool
+from app.tools.schemas import Lenient, mismatch
+from app.tools.tool import CallLost, Hitch, Invocation, TimedOut, Tool
 
 if TYPE_CHECKING:
     from app.agents.gate import Gate
@@ -40,7 +43,10 @@ async def invoke_admitted(arguments: Json) -> Any:
 
 
 class Passage:
-    """One call's way through the gate. With no `ctx`, no agent made it."""
+    """One call's way through the gate. With no `ctx`, no agent made it.
+
+    A method that gives no result has recorded a failure for the fixer.
+    """
 
     def __init__(
         self,
@@ -54,24 +60,42 @@ class Passage:
     ) -> None:
         self._gate, self._ctx, self._call, self._run = gate, ctx, call, run
         self._definition, self._args, self._handler = definition, args, handler
-        self._invocation = Invocation(call, run, call.arguments, False, gate.longest_result, gate.relay)
-        self._edited = self._approved = False
-        self._look_up()
-
-    def _look_up(self) -> None:
-        self._tool = self._gate.tool_for(self._definition)
-        self._rule = rule_for(self._tool, self._gate.rules())
-        self._invocation.repeatable = self._rule.repeatable
+        others = partial(gate.use, ctx, call, run), partial(gate.has_tool, ctx)
+        self._invocation = Invocation(call, run, call.arguments, False, gate.longest_result, *others, gate.relay)
+        self._tool = gate.tool_for(definition)
+        self._preface, self._approved = "", False
 
     async def through(self) -> Message:
+        if not self._run.recall("failure") and (result := await self._attempt()):
+            return result
+        failure = Failure(**self._run.recall("failure"))
+        return await repair(self._gate, self._ctx, self._tool, self._invocation, failure)
+
+    async def _attempt(self) -> Message | None:
         call, run = self._call, self._run
         if run.effects.unsettled(call.path):
             return call.lose("the gateway stopped while the call was running")
         if run.count(call.signature) >= run.limits.repeated_calls:
             raise LimitReached(f"The model keeps making the same call to {call.tool}. See limits.repeated_calls.")
-        if await self._must_ask() and (refusal := await self._ask()):
-            return refusal
-        return await self._execute(tries=2 if self._rule.repeatable else 1)
+        try:
+            await self._look_up()
+            if await self._must_ask() and (refusal := await self._ask()):
+                return refusal
+        except ToolFailed as error:
+            return self._fail("failed", error.message, untrusted=False)
+        return await self._execute()
+
+    async def _look_up(self) -> None:
+        """Find the tool and its rule as they now stand, for the arguments as they now stand."""
+        tool, arguments = self._gate.tool_for(self._definition), self._invocation.arguments
+        if rule_for(tool, self._gate.rules()).rule != "deny":
+            # An MCP client gets the server's own verdict, and pydantic-ai has checked a function's arguments.
+            schema = {} if self._gate.relay or not tool.invoke else tool.definition.parameters_json_schema
+            if problem := mismatch(schema, arguments, Lenient):
+                raise ToolFailed(f"It was not run, as its arguments are not valid. arguments{problem}")
+            tool = await tool.narrow(tool, self._run, arguments) if tool.narrow else tool
+        self._tool, self._rule = tool, rule_for(tool, self._gate.rules())
+        self._invocation.repeatable = self._rule.repeatable
 
     async def _must_ask(self) -> bool:
         run, call = self._run, self._call
@@ -79,7 +103,7 @@ class Passage:
             return True
         if self._rule.rule == "deny":
             return False
-        if not self._rule.repeatable and run.effects.in_doubt(call.tool, call.arguments):
+        if self._tool.always_asks or (not self._rule.repeatable and run.effects.in_doubt(call.tool, call.arguments)):
             return True
         return self._rule.rule == "ask" and not await run.effects.granted(call.tool, self._tool.fingerprint)
 
@@ -99,8 +123,8 @@ class Passage:
         decision = await self._run.ask("approval", question)
         if not decision.approved:
             return call.finish("denied", _refusal(decision))
-        self._look_up()
-        if self._tool.fingerprint != question.fingerprint:
+        await self._look_up()
+        if self._rule.rule != "deny" and self._tool.fingerprint != question.fingerprint:
             return call.finish("failed", "The tool changed while its approval was pending, so it was not run.")
         self._approved = True
         if self._ctx:
@@ -108,7 +132,9 @@ class Passage:
         return None if decision.arguments in (None, call.arguments) else await self._edit(decision.arguments or {})
 
     async def _edit(self, arguments: Json) -> Message | None:
-        self._args, self._invocation.arguments, self._edited = arguments, arguments, True
+        self._args = self._invocation.arguments = arguments
+        self._preface = f"The user changed the arguments to {dumps(arguments)}.\n"
+        await self._look_up()
         if not (self._ctx and self._ctx.tool_manager):
             return None
         edited = replace(self._call.part, args=arguments)
@@ -119,33 +145,37 @@ class Passage:
         self._args = checked.validated_args
         return None
 
-    async def _execute(self, tries: int) -> Message:
+    async def _execute(self, retries: int = 0) -> Message | None:
         if self._rule.rule == "deny":
             return self._call.finish("denied", "The operator's rules forbid this tool. It was not run.")
         try:
             return self._finish("success", await self._invoke())
-        except CallLost as lost:
-            if tries > 1:
-                return await self._execute(tries - 1)
-            reason = self._gate.redact(str(lost))
-            return self._finish("failed", f"No result: {reason}.") if self._rule.repeatable else self._call.lose(reason)
+        except Hitch as hitch:
+            lost, reason = isinstance(hitch, CallLost), self._gate.redact(str(hitch))
+            if lost and not self._rule.repeatable:
+                return self._call.lose(reason)
+            if retries >= hitch.retries or (delay := backoff(retries, hitch.retry_after)) is None:
+                problem = f"No result: {reason}."
+                return self._finish("failed", problem) if lost else self._fail("failed", problem)
+            await asyncio.sleep(delay)
+            return await self._execute(retries + 1)
         except ApprovalRequired:
             self._invocation.rest()
             if self._approved:
                 return self._finish("failed", "The tool asked for approval though it had been approved.")
-            return await self._ask() or await self._execute(tries)
+            return await self._ask() or await self._execute(retries)
         except ToolRetryError as error:
-            return self._finish("retried", str(error))
+            return self._fail("retried", str(error))
         except ToolFailedError as error:
-            return self._finish("failed", error.tool_failed.content)
+            return self._fail("failed", error.tool_failed.content)
         except ToolFailed as error:
-            return self._finish("failed", error.message)
+            return self._fail("failed", error.message)
         except (Exception, SystemExit) as error:
             if isinstance(cause := innermost(error), Fatal):
                 raise cause from None
             if not isinstance(cause, NarthexError):
                 logger.error("The tool %s raised", self._call.tool, exc_info=cause)
-            return self._finish("failed", f"{type(cause).__name__}: {cause}")
+            return self._fail("failed", f"{type(cause).__name__}: {cause}")
 
     async def _invoke(self) -> Any:
         if self._tool.invoke:
@@ -156,26 +186,20 @@ class Passage:
             return await self._handler(self._args)
         except Exception as error:
             if _timed_out(error):
-                raise CallLost("the tool timed out") from None
+                raise TimedOut("the tool timed out") from None
             raise
 
-    def _finish(self, status: ToolStatus, result: Any) -> Message:
-        returned = result if isinstance(result, ToolReturn) else ToolReturn(result)
-        content = returned.return_value
-        if extra := returned.content:
-            content = [content, *([extra] if isinstance(extra, str) else extra)]
-        draft = ToolReturnPart(self._call.tool, content)
-        text = whole = content if isinstance(content, str) else draft.model_response_str()
-        notes: Json = {"reveals": returned.tools} if returned.tools else {}
-        if status != "success":
-            text = self._gate.redact(text)
-        if len(text) > self._gate.longest_result:
-            text, notes["excerpt"] = excerpt(self._invocation, text), True
-        if self._edited:
-            text = f"The user changed the arguments to {dumps(self._invocation.arguments)}.\n{text}"
-        if text != whole:
-            content = [text, *draft.files] if draft.files else text
-        return self._call.finish(status, content, to_jsonable_python(returned.metadata, fallback=repr), **notes)
+    def _fail(self, status: ToolStatus, problem: Any, *, untrusted: bool = True) -> Message | None:
+        if not (self._tool.fixable and self._gate.fixer_for(self._tool)):
+            return self._finish(status, problem, untrusted=untrusted)
+        self._invocation.rest()
+        error = self._gate.redact(as_text(problem))[: self._gate.longest_result // 2]
+        self._run.record("failure", vars(Failure(self._invocation.arguments, error, self._preface)))
+        return None
+
+    def _finish(self, status: ToolStatus, result: Any, *, untrusted: bool = True) -> Message:
+        untrusted &= bool(self._tool.invoke) and not self._tool.trusted
+        return conclude(self._invocation, self._gate.redact, status, result, self._preface, untrusted=untrusted)
 
 
 def _timed_out(error: BaseException | None) -> bool:

@@ -26,7 +26,7 @@ from app.core.run import Run
 
 STEADY_SECONDS = 0.1
 
-listening: ContextVar["Relay"] = ContextVar("listening")
+listening: ContextVar["Relay | None"] = ContextVar("listening")
 """The relay that is reading the model's stream in this task, with nothing in between that could change it."""
 
 

@@ -1,33 +1,44 @@
-"""An agent as a step: what it is made of, and what it is offered."""
+"""An agent as a step: what it is made of."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from pydantic_ai import Agent
+from pydantic_ai import Agent, FunctionToolset
 
-from app.agents.builtins import READ_RESULT, frontend_tools
+from app.agents.builtins import frontend_instructions
+from app.agents.kit import Kit, Wishes
 from app.agents.models import Choice, Models
+from app.agents.offer import Offer
+from app.agents.specialists import Roster
 from app.agents.turn import Turn
 from app.core.encoding import Json, as_text
 from app.core.messages import Message, open_calls
 from app.core.redaction import Redactor
-from app.core.run import Run
+from app.core.run import Run, Step
 from app.core.settings import Settings
-from app.tools.mcp.pool import Pool
-from app.tools.rules import Rule, matches
+from app.tools.rules import Rule
 from app.tools.tool import Tool
+from app.tools.toolbox import Toolbox
+from app.tools.workspace.notes import notes_in
 
 
 @dataclass
 class Services:
-    """What every agent shares. The rules are the current ones, even for a run that began under others."""
+    """What every agent shares."""
 
     settings: Settings
     models: Models
-    pool: Pool
+    toolbox: Toolbox
+    roster: Roster
     redact: Redactor
-    rules: Sequence[Rule] = ()
+
+    @property
+    def rules(self) -> Sequence[Rule]:
+        """The current ones, even for a run that began under others."""
+        return self.toolbox.equipment.rules
 
 
 @dataclass(kw_only=True)
@@ -40,29 +51,31 @@ class AgentStep:
     instructions: str | None
     model_settings: Json | None
     context_window: int | None
-    tool_globs: Sequence[str] | None
-    delegates: Sequence[Tool]
+    prompted_tools: bool
+    wishes: Wishes
+    fixer: Callable[[Tool], Step | None]
     deps: Callable[[Run], Any] | None
-    _pooled: tuple[object, dict[str, Tool]] = field(default=(None, {}), init=False)
+    _kit: tuple[object, object, Kit] | None = field(default=None, init=False)
 
     async def __call__(self, run: Run, input: Any) -> Any:
         if not run.transcript:
             run.append(Message.user(as_text(input)))
-        await self.services.pool.ready([part.tool_name for part in open_calls(run.transcript).values()])
-        clients = {tool.name: tool for tool in frontend_tools(run.frontend)} if "/" not in run.path else {}
+        toolbox = self.services.toolbox
+        await toolbox.ready([part.tool_name for part in open_calls(run.transcript).values()])
+        if self.wishes.consultations:
+            await self.services.roster.refresh()
+        workspace = toolbox.equipment.workspace
+        notes = await asyncio.to_thread(notes_in, workspace) if workspace else None
+        texts = self.instructions, self.kit().instructions, notes, frontend_instructions(run.frontend)
+        return await Turn(self, run, Offer(self.kit, run, self._own_functions), list(filter(None, texts))).play()
 
-        def offered() -> dict[str, Tool]:
-            cut_short = any(message.role == "tool" and "excerpt" in message.notes for message in run.transcript)
-            return clients | self.tools | ({READ_RESULT.name: READ_RESULT} if cut_short else {})
+    def kit(self) -> Kit:
+        tools, specialists = self.services.toolbox.tools, self.services.roster.specialists
+        if not self._kit or self._kit[0] is not tools or self._kit[1] is not specialists:
+            self._kit = tools, specialists, Kit(self.services.toolbox, self.wishes)
+        return self._kit[2]
 
-        return await Turn(self, run, offered).play()
-
-    @property
-    def tools(self) -> dict[str, Tool]:
-        pooled = self.services.pool.tools
-        if self._pooled[0] is not pooled:
-            chosen = [
-                tool for tool in pooled.values() if self.tool_globs is None or matches(tool.names, self.tool_globs)
-            ]
-            self._pooled = pooled, {tool.name: tool for tool in (*chosen, *self.delegates)}
-        return self._pooled[1]
+    @cached_property
+    def _own_functions(self) -> int:
+        functions = sum(len(toolset.tools) for toolset in self.agent.toolsets if isinstance(toolset, FunctionToolset))
+        return functions + (self.agent.output_type is not str)

@@ -4,24 +4,27 @@ A first try, a retry, a fallback, a compaction and a resume all take the same pa
 """
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from pydantic_ai import Agent, AgentRun, ModelRequest, ModelResponse, ModelSettings, UsageLimits, UserError
-from pydantic_ai.capabilities import ReinjectSystemPrompt
+from pydantic_ai.capabilities import AbstractCapability, NativeTool, ReinjectSystemPrompt
 from pydantic_ai.exceptions import (
     AgentRunError,
     ModelAPIError,
 )
 from pydantic_ai.messages import ToolReturnPart
 from pydantic_ai.models import Model
+from pydantic_ai.native_tools import WebSearchTool
 
 from app.agents.budget import charge, reserve_call
-from app.agents.builtins import frontend_instructions
 from app.agents.context import BYTES_PER_TOKEN, Context, refuse_files
-from app.agents.failures import check_whole, is_overflow, refused_content, retry_delay
+from app.agents.failures import check_whole, is_overflow, lacks_tools, refused_content, retry_delay
 from app.agents.gate import Gate, Gated
+from app.agents.models import can_search
+from app.agents.offer import Offer
+from app.agents.prompted import Prompted
 from app.agents.relay import Relay, Relayed
 from app.agents.toolset import Toolset
 from app.core.calls import Call
@@ -29,7 +32,7 @@ from app.core.errors import ModelError
 from app.core.events import ToolCall
 from app.core.messages import Message, open_calls
 from app.core.run import Run
-from app.tools.tool import Tool
+from app.tools.rules import rule_for
 
 if TYPE_CHECKING:
     from app.agents.step import AgentStep
@@ -42,8 +45,8 @@ class StartOver(Exception):
 
 
 class Turn:
-    def __init__(self, step: "AgentStep", run: Run, offered: Callable[[], Mapping[str, Tool]]) -> None:
-        self._step, self._run, self._offered = step, run, offered
+    def __init__(self, step: "AgentStep", run: Run, offer: Offer, instructions: Sequence[str]) -> None:
+        self._step, self._run, self._offer, self._instructions = step, run, offer, instructions
         self._relay = Relay(run)
         self._retries = 0
         self._shrunk = False
@@ -67,16 +70,20 @@ class Turn:
 
     async def _play_with(self, model: Model) -> Any:
         self._context, self._retries = Context(self._run, model, self._step.context_window), 0
+        without_tools = self._step.services.models.without_tools
         while True:
+            native = model.profile.get("supports_tools", True) and model.model_id not in without_tools
             try:
-                output = await self._iterate(model)
+                output = await self._iterate(model if native and not self._step.prompted_tools else Prompted(model))
                 if not self._run.take_steering():
                     return output
             except StartOver:
                 pass
             except (AgentRunError, UserError) as error:
                 self._relay.drop()
-                if not await self._recover(error):
+                if native and lacks_tools(error):
+                    without_tools.add(model.model_id)
+                elif not await self._recover(error):
                     raise
 
     async def _recover(self, error: Exception) -> bool:
@@ -95,21 +102,21 @@ class Turn:
 
     async def _iterate(self, model: Model) -> Any:
         step, run, context = self._step, self._run, self._context
-        instructions = [text for text in (step.instructions, frontend_instructions(run.frontend)) if text]
-        context.overhead_bytes = sum(map(len, instructions)) + sum(tool.size for tool in self._offered().values())
         if not open_calls(run.transcript):
             run.take_steering()
-            await context.fit()
+        await self._prepare_request()
         longest = min(run.limits.tool_result_characters, int(context.window * BYTES_PER_TOKEN / 4))
-        gate = Gate(run, self._offered, lambda: step.services.rules, step.services.redact, longest)
+        gate = Gate(run, self._offer.shown, lambda: step.services.rules, step.services.redact, longest)
+        gate.usable, gate.fixer, gate.hooked = self._offer.usable, step.fixer, step.users_own
+        capabilities = ([Gated(gate), ReinjectSystemPrompt()] if step.users_own else []) + self._web_search(model)
         async with step.agent.iter(
             message_history=context.history(),
             model=model if step.users_own else Relayed(model, self._relay),
-            instructions=instructions or None,
+            instructions=self._instructions or None,
             model_settings=cast(ModelSettings | None, step.model_settings),
             deps=step.deps(run) if step.deps else None,
             toolsets=[Toolset(gate, gated_outside=step.users_own)],
-            capabilities=[Gated(gate), ReinjectSystemPrompt()] if step.users_own else None,
+            capabilities=capabilities or None,
             usage_limits=NO_LIMITS,
             conversation_id=run.chat_id,
             infer_name=False,
@@ -122,6 +129,20 @@ class Turn:
             self._store_results(agent_run.all_messages()[-1], gate)
         return agent_run.result.output
 
+    async def _prepare_request(self) -> bool:
+        """Choose the tools and make the transcript fit. Say whether that changed the transcript."""
+        await self._offer.refresh()
+        tool_bytes = sum(tool.size for tool in self._offer.shown().values())
+        self._context.overhead_bytes = sum(map(len, self._instructions)) + tool_bytes
+        return not open_calls(self._run.transcript) and await self._context.fit()
+
+    def _web_search(self, model: Model) -> list[AbstractCapability[Any]]:
+        """The provider runs it without a word, so it can't be had under a rule that asks."""
+        tool = self._step.kit().provider_search
+        if not (tool and can_search(model)) or rule_for(tool, self._step.services.rules).rule in ("ask", "deny"):
+            return []
+        return [NativeTool(WebSearchTool())]
+
     async def _follow(self, agent_run: AgentRun[Any, Any], gate: Gate, model: Model) -> ModelResponse | None:
         """Store each message as the agent gets to it, and give the last response if it is still to be stored."""
         streamed, answered, unstored = False, False, None
@@ -131,7 +152,7 @@ class Turn:
                     self._store(unstored)
                     unstored = None
                     diverged = self._store_results(node.request, gate)
-                    if self._run.take_steering() | await self._context.fit() | diverged:
+                    if self._run.take_steering() | await self._prepare_request() | diverged:
                         raise StartOver
                 reserve_call(self._run)
                 if self._step.users_own:  # its capabilities may watch or rewrite the stream
@@ -155,11 +176,15 @@ class Turn:
         for position, part in enumerate(response.tool_calls):
             part.tool_call_id += f"_{position}" if part.tool_call_id in ids else ""
             ids.add(part.tool_call_id)
+        unshown = self._offer.cover(response)
         self._store(response)
+        if unshown:
+            raise StartOver
         return None
 
     def _store(self, response: ModelResponse | None) -> None:
         if response and response.parts:
+            self._offer.note_in(response)
             self._run.append(message := Message("assistant", response, self._relay.message_id))
             for id, part in message.calls.items():
                 self._run.emit(ToolCall(message.id, id, part.tool_name, part.args_as_dict()))

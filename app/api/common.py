@@ -23,6 +23,7 @@ IdempotencyKey = Annotated[
     str | None, Header(min_length=1, max_length=256, description="A retry with the same key joins the first run.")
 ]
 Limit = Annotated[int, Query(ge=1, le=1000)]
+Offset = Annotated[int, Query(ge=0, le=10**9, description="The `next` of the page before.")]
 Cursor = Annotated[str | None, Query(max_length=100, description="The `next` of the page before.")]
 
 
@@ -59,6 +60,10 @@ class Page(BaseModel, Generic[T]):
 def page(rows: Sequence[Row], limit: int, view: Callable[[Row], T], cursor: Callable[[Row], str]) -> Page[T]:
     """Read one row more than `limit`, so that the last page is known to be the last."""
     return Page(items=[view(row) for row in rows[:limit]], next=cursor(rows[limit - 1]) if len(rows) > limit else None)
+
+
+def next_offset(offset: int, limit: int, total: int) -> str | None:
+    return str(offset + limit) if offset + limit < total else None
 
 
 def cursor_at(time: float, key: str) -> str:

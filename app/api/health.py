@@ -17,19 +17,23 @@ class Health(BaseModel):
     model: bool
     storage: bool
     mcp: dict[str, int]
-    tool_search: Literal["lexical", "hybrid"] = "lexical"
+    tool_search: Literal["lexical", "hybrid"]
 
 
-HEALTHY = Health(status="ok", model=True, storage=True, mcp={"ready": 1, "connecting": 0, "down": 0})
+HEALTHY = Health(
+    status="ok", model=True, storage=True, mcp={"ready": 1, "connecting": 0, "down": 0}, tool_search="hybrid"
+)
 
 
 @router.get("/health", responses=example(HEALTHY.model_dump()), openapi_extra={"security": []})
 async def health(request: Request) -> Health:
-    """Always 200 while the gateway serves. `degraded` means no model, a failing disk or a server that is down."""
+    """Always 200 while the gateway serves. `degraded` means no model, a failing disk, or a server or API down."""
     runtime: Runtime = request.app.state.runtime
     states = Counter(server.state for server in runtime.library.pool.servers.values())
     mcp = {"ready": states["ready"], "connecting": states["connecting"], "down": states["down"] + states["invalid"]}
     model, storage = runtime.library.models.usable, not runtime.db.writer.failing
+    toolbox = runtime.library.toolbox
+    well = model and storage and not mcp["down"] and not any(api.error for api in toolbox.apis.values())
     return Health(
-        status="ok" if model and storage and not mcp["down"] else "degraded", model=model, storage=storage, mcp=mcp
+        status="ok" if well else "degraded", model=model, storage=storage, mcp=mcp, tool_search=toolbox.search.kind
     )

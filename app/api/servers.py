@@ -1,21 +1,17 @@
 """/mcp/config, /mcp/tools and /mcp/reload"""
 
-import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
-from app.api.common import Caller, Limit, Page, example, page_example
+from app.api.common import Caller, Limit, Offset, Page, example, next_offset, page_example
 from app.catalog.library import Library
 from app.tools.mcp.masking import masked
 from app.tools.mcp.server import State
 from app.tools.rules import rule_for
-from app.tools.search import rank
 
 router = APIRouter(prefix="/mcp", tags=["mcp"])
-
-Offset = Annotated[int, Query(ge=0, description="The `next` of the page before.")]
 
 SERVER = {"name": "example", "state": "ready", "breaker": "closed", "tools": 3, "config": {"command": "narthex"}}
 TOOL = {
@@ -45,11 +41,19 @@ class ToolView(BaseModel):
     rule: str
 
 
+class ApiView(BaseModel):
+    name: str
+    error: str | None
+    tools: int
+    left_out: dict[str, str]
+
+
 class Reloaded(BaseModel):
     started: list[str]
     restarted: list[str]
     stopped: list[str]
     servers: list[ServerView]
+    apis: list[ApiView]
 
 
 def _servers(library: Library) -> list[ServerView]:
@@ -59,7 +63,7 @@ def _servers(library: Library) -> list[ServerView]:
             state=server.state,
             breaker=server.breaker.state,
             error=server.error,
-            tools=sum(tool.server == name for tool in library.pool.tools.values()),
+            tools=len(library.pool.by_server[name]),
             left_out=server.listing.left_out,
             config=masked(server.entry.written, library.redact),
         )
@@ -67,26 +71,22 @@ def _servers(library: Library) -> list[ServerView]:
     ]
 
 
-def _next(offset: int, limit: int, total: int) -> str | None:
-    return str(offset + limit) if offset + limit < total else None
-
-
 @router.get("/config", responses=page_example(SERVER))
 async def list_servers(caller: Caller, cursor: Offset = 0, limit: Limit = 1000) -> Page[ServerView]:
     """Each server's state, and its entry with secrets masked."""
     servers = _servers(caller.runtime.library)
-    return Page(items=servers[cursor : cursor + limit], next=_next(cursor, limit, len(servers)))
+    return Page(items=servers[cursor : cursor + limit], next=next_offset(cursor, limit, len(servers)))
 
 
 @router.get("/tools", responses=page_example(TOOL))
 async def list_tools(
     caller: Caller, q: Annotated[str, Query(max_length=2000)] = "", cursor: Offset = 0, limit: Limit = 1000
 ) -> Page[ToolView]:
-    """The pooled tools, best first when `q` is given."""
+    """The tools of the servers and APIs, best first when `q` is given."""
     library = caller.runtime.library
-    await library.pool.ready()
-    tools = list(library.pool.tools.values())
-    tools = await asyncio.to_thread(rank, tools, q) if q.strip() else tools
+    await library.toolbox.ready()
+    listed = {name: tool for source in library.toolbox.sources.values() for name, tool in source.items()}
+    tools = await library.toolbox.search.rank(q, listed, cursor + limit + 1) if q.strip() else list(listed.values())
     views = [
         ToolView(
             name=tool.name,
@@ -97,15 +97,21 @@ async def list_tools(
         )
         for tool in tools[cursor : cursor + limit]
     ]
-    return Page(items=views, next=_next(cursor, limit, len(tools)))
+    return Page(items=views, next=next_offset(cursor, limit, len(tools)))
 
 
 @router.post(
-    "/reload", responses=example({"started": ["example"], "restarted": [], "stopped": [], "servers": [SERVER]})
+    "/reload",
+    responses=example({"started": ["example"], "restarted": [], "stopped": [], "servers": [SERVER], "apis": []}),
 )
 async def reload(caller: Caller) -> Reloaded:
     """Read `mcp.json` and `narthex.yaml` again. If either is faulty the answer is 422, and nothing changes."""
     library = caller.runtime.library
     changes = await library.reload()
     await library.pool.settle()
-    return Reloaded(**changes, servers=_servers(library))
+    await library.toolbox.ready()
+    apis = [
+        ApiView(name=name, error=api.error, tools=len(api.tools), left_out=api.left_out)
+        for name, api in library.toolbox.apis.items()
+    ]
+    return Reloaded(**changes, servers=_servers(library), apis=apis)

@@ -10,13 +10,24 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from app.catalog.specs import AgentSpec, Config
+from app.catalog.specs import AgentSpec, Config, FixerRule
 from app.core.encoding import digest
 from app.core.errors import ConfigError, describe, nearest
 from app.core.run import Limits
+from app.sandbox.spec import SandboxSpec
+from app.tools.openapi.spec import ApiSpec
 from app.tools.rules import Rule
+from app.tools.web import WebSpec
 
-SECTIONS: dict[object, type[BaseModel]] = {"agents": AgentSpec, "approvals": Rule, "limits": Limits}
+SECTIONS: dict[object, type[BaseModel]] = {
+    "agents": AgentSpec,
+    "approvals": Rule,
+    "limits": Limits,
+    "fixers": FixerRule,
+    "openapi": ApiSpec,
+    "sandbox": SandboxSpec,
+    "web": WebSpec,
+}
 
 
 class _StrictLoader(yaml.SafeLoader):

@@ -3,16 +3,20 @@
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from pkgutil import iter_modules
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 from jsonschema import Draft202012Validator, SchemaError
-from pydantic import AfterValidator, BaseModel, Field, HttpUrl, PositiveInt, field_validator, model_validator
+from pydantic import AfterValidator, Field, HttpUrl, PositiveInt, field_validator, model_validator
 from pydantic_ai import ModelSettings, providers
 
 from app.core.encoding import Json
 from app.core.errors import nearest
 from app.core.run import Limits
-from app.tools.rules import ONE_OR_MANY, Globs, Rule
+from app.core.spec import ONE_OR_MANY, Spec, Texts
+from app.sandbox.spec import SandboxSpec
+from app.tools.openapi.spec import ApiSpec
+from app.tools.rules import Rule
+from app.tools.web import WebSpec
 
 FRONT_AGENT = "assistant"
 PEER_KEYS = ("a2a", "headers", "skill")
@@ -45,17 +49,8 @@ def _has_a_provider(model: str) -> str:
 
 ModelName = Annotated[str, AfterValidator(_has_a_provider)]
 Name = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_-]{0,47}$")]
+Prefix = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_-]{0,31}$")]
 Reference = Annotated[str, Field(pattern=r"^.+\.py:\w+$")]
-
-
-class Spec(BaseModel, extra="forbid"):
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_means_unset(cls, fields: Any) -> Any:
-        """YAML reads a key with nothing after it as null."""
-        if isinstance(fields, dict):
-            return {key: value for key, value in fields.items() if value is not None or key not in cls.model_fields}
-        return {} if fields is None else fields
 
 
 class AgentSpec(Spec):
@@ -65,8 +60,13 @@ class AgentSpec(Spec):
     fallback_models: Annotated[list[ModelName], ONE_OR_MANY] | None = None
     model_settings: Json | None = None
     context_window: PositiveInt | None = None
-    tools: Globs | None = None
-    delegates: Annotated[list[str], ONE_OR_MANY] = []
+    tools: Texts | None = None
+    capabilities: Texts | None = None
+    pinned: Texts = []
+    skills: Texts | None = None
+    tool_calling: Literal["native", "prompted"] = "native"
+    fixer: str | None = None
+    delegates: Texts = []
     output_schema: Json | None = None
     python: Reference | None = None
     deps: Reference | None = None
@@ -111,10 +111,30 @@ class AgentSpec(Spec):
         return self
 
 
+class FixerRule(Spec):
+    tools: Texts
+    agent: str
+
+
 class Config(Spec):
     agents: dict[Name, AgentSpec] = Field({}, validate_default=True)
     approvals: list[Rule] = []
     limits: Limits = Limits()
+    fixer: str | None = None
+    fixers: list[FixerRule] = []
+    openapi: dict[Prefix, ApiSpec] = {}
+    skills: Texts = []
+    workspace: str | None = None
+    sandbox: SandboxSpec | None = None
+    web: WebSpec | None = None
+
+    @model_validator(mode="after")
+    def _fixers_exist(self) -> "Config":
+        named = {"fixer": self.fixer} | {f"fixers.{n}.agent": rule.agent for n, rule in enumerate(self.fixers)}
+        for key, name in (named | {f"agents.{name}.fixer": spec.fixer for name, spec in self.agents.items()}).items():
+            if name and name not in self.agents:
+                raise ValueError(f"{key}: no agent '{name}'. {nearest(name, self.agents)}")
+        return self
 
     @field_validator("agents")
     @classmethod

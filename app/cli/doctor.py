@@ -12,12 +12,12 @@ from app.agents.models import Choice
 from app.agents.step import AgentStep
 from app.catalog.library import Library
 from app.cli.environment import prepare
+from app.cli.findings import examine_tools
 from app.core.errors import ConfigError, NoModel
 from app.tools.mcp.server import Server
-from app.tools.rules import ASK, matches, rule_for, seems_read_only
+from app.tools.rules import ASK, rule_for, seems_read_only
 
 MODEL_SECONDS = 60
-MOST_TOOLS = 128
 BY_STATUS = {
     401: "Check the provider's key in .env.",
     403: "Check that the key may use this model.",
@@ -27,7 +27,7 @@ BY_STATUS = {
 
 
 def run() -> int:
-    return asyncio.run(Doctor(Library(*prepare(logging.CRITICAL))).examine())
+    return asyncio.run(Doctor(Library(*prepare(logging.CRITICAL), serving=False)).examine())
 
 
 class Doctor:
@@ -52,7 +52,8 @@ class Doctor:
                 for name, server in library.pool.servers.items():
                     await server.tried.wait()
                     self._check_server(name, server)
-                self._check_globs(agents)
+                async for mark, text in examine_tools(library, agents):
+                    self._say(mark, text)
                 self._suggest_rules()
         except ConfigError as error:
             self._say("FAIL", f"config: {error}")
@@ -95,21 +96,6 @@ class Doctor:
         for key in server.entry.written.keys() & {"autoApprove", "alwaysAllow", "trust"}:
             self._say("note", f"server {name}: `{key}` is ignored. Allow tools under `approvals` in narthex.yaml.")
         return None
-
-    def _check_globs(self, agents: dict[str, AgentStep]) -> None:
-        library = self._library
-        names = [name for tool in library.pool.tools.values() for name in tool.names]
-        globs = {f"agents.{name}.tools": step.tool_globs or () for name, step in agents.items()}
-        globs |= {f"approvals.{position}": rule.tools for position, rule in enumerate(library.services.rules)}
-        for key, patterns in globs.items():
-            for pattern in (pattern for pattern in patterns if not matches(names, [pattern])):
-                self._say("note", f"{key}: '{pattern}' matches no MCP tool")
-        for name, step in agents.items():
-            if len(step.tools) > MOST_TOOLS:
-                self._say(
-                    "note",
-                    f"agent {name} has {len(step.tools)} tools, and OpenAI takes {MOST_TOOLS}. Narrow its `tools`.",
-                )
 
     def _suggest_rules(self) -> None:
         by_server: dict[str, list[str]] = {}

@@ -70,6 +70,10 @@ class ReplayError(Fatal):
     code = "replay_error"
 
 
+class Stopped(Fatal):
+    code = "stopped_by_fixer"
+
+
 class StorageError(Fatal):
     status, code = 503, "storage_error"
 

@@ -33,3 +33,11 @@ def caption(part: Any) -> str:
 def text_of(output: Any) -> str:
     """The output as the chat shows it."""
     return "\n".join(map(caption, parts_of(output)))
+
+
+def readable(data: bytes, media_type: str) -> str | BinaryContent:
+    """What a model can be given of a file that a tool returned."""
+    if media_type.startswith("text/"):
+        return data.decode(errors="replace")
+    file = BinaryContent(data, media_type=media_type)
+    return file if file.is_image or file.is_audio or file.is_document else f"[{len(data)} bytes of {media_type}]"

@@ -90,6 +90,10 @@ class Run(Protocol):
     def transcript(self) -> Sequence[Message]:
         """This step's conversation. The root step's is the chat."""
 
+    @property
+    def chat(self) -> Sequence[Message]:
+        """The root step's transcript, whose user messages are the only ones that a person wrote."""
+
     def append(self, message: Message) -> None: ...
 
     def take_steering(self) -> bool:

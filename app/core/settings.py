@@ -50,6 +50,8 @@ class Settings(BaseSettings):
 
     model: str | None = None
     fallback_models: Names = []
+    embedding_model: str | None = None
+    offline: bool = False
     token: SecretStr | None = None
     config_dir: Path = Field(default_factory=Path.cwd)
     data_dir: Path = Path(".narthex")
@@ -88,6 +90,10 @@ class Settings(BaseSettings):
     @property
     def token_path(self) -> Path:
         return self.data_dir / "token"
+
+    @property
+    def cache_path(self) -> Path:
+        return self.data_dir / "cache.db"
 
     @property
     def database_path(self) -> Path:

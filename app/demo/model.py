@@ -31,7 +31,8 @@ async def _reply(messages: list[ModelMessage], info: AgentInfo) -> AsyncIterator
     last = messages[-1].parts[-1]
     said = last.content if isinstance(last, UserPromptPart) and isinstance(last.content, str) else ""
     if isinstance(last, ToolReturnPart):
-        yield f"Demo model here. {last.tool_name} gave: {last.model_response_str(wrap_if_error=False)}"
+        result = re.sub(r"\n?</?untrusted-[^>]*>\n?", "", last.model_response_str(wrap_if_error=False))
+        yield f"Demo model here. {last.tool_name} gave: {result}"
     elif (call := _call_for(said)) and any(tool.name == call[0] for tool in info.function_tools):
         yield {0: DeltaToolCall(call[0], dumps(call[1]))}
     else:

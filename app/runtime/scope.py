@@ -117,6 +117,10 @@ class Scope:
         entries = takewhile(bool, (self.recall(f"message.{position}") for position in count()))
         return [Message.from_journal(entry) for entry in entries]
 
+    @property
+    def chat(self) -> list[Message]:
+        return self._run.chat.branch
+
     def append(self, message: Message) -> None:
         self.record(f"message.{len(self.transcript)}", message.to_journal())
         self.transcript.append(message)
@@ -130,7 +134,7 @@ class RootScope(Scope):
 
     @property
     def transcript(self) -> list[Message]:
-        return self._run.chat.branch
+        return self.chat
 
     def append(self, message: Message) -> None:
         self._run.append(message)

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
-from typing import Annotated, Literal
+from fnmatch import translate
+from functools import lru_cache
+from typing import Literal
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel
 
-from app.tools.search import words_of
+from app.core.spec import Texts
+from app.knowledge.words import words_of
 from app.tools.tool import Tool
-
-ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-Globs = Annotated[list[str], ONE_OR_MANY]
 
 READING = {"get", "list", "search", "read", "find", "describe", "show", "view", "lookup", "count", "inspect"}
 WRITING = re.compile(
@@ -22,7 +21,7 @@ WRITING = re.compile(
 
 
 class Rule(BaseModel, extra="forbid", frozen=True):
-    tools: Globs
+    tools: Texts
     rule: Literal["allow", "ask", "deny", "read_only"]
     idempotent: bool = False
 
@@ -36,7 +35,12 @@ READ_ONLY = Rule(tools=["*"], rule="read_only")
 
 
 def matches(names: Iterable[str], globs: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, glob) for name in names for glob in globs)
+    return bool(globs) and any(map(_pattern(*globs).match, names))
+
+
+@lru_cache(1024)
+def _pattern(*globs: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, globs)))
 
 
 def rule_for(tool: Tool, rules: Sequence[Rule]) -> Rule:

@@ -1,12 +1,13 @@
 """Repairs the JSON Schemas of real servers into ones that providers accept, and checks values against them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
+from jsonschema.validators import extend
 from referencing import Registry
 
 from app.core.encoding import Json, digest
@@ -15,19 +16,24 @@ ONE = ("items", "additionalProperties", "not", "contains", "propertyNames", "if"
 MANY = ("anyOf", "oneOf", "allOf", "prefixItems")
 NAMED = ("properties", "patternProperties")
 DROPPED = ("$schema", "$id", "$defs", "definitions", "$ref")
+# A server's patterns are JavaScript's, and in Python one may mean something else or take for ever.
+Lenient = extend(Draft202012Validator, {"pattern": lambda *_: None})  # type: ignore[no-untyped-call]
 
 
 class BadSchema(Exception):
     pass
 
 
-def repair(schema: Any) -> Json:
-    """An object schema whose references all lead into its own `$defs`."""
+def repair(schema: Any, document: Json | None = None, adapt: Callable[[Json], Json] = dict) -> Json:
+    """An object schema whose references all lead into its own `$defs`.
+
+    They may have led into a `document` that it is part of. `adapt` translates each part from that one's dialect.
+    """
     if schema in (None, True):
         schema = {}
     if not isinstance(schema, dict):
         raise BadSchema("its input schema is not an object")
-    walk = _Walk(schema)
+    walk = _Walk(document or schema, adapt)
     try:
         root = _flatten(walk.repair(walk.inline(schema)), walk.definitions)
     except (AttributeError, TypeError, RecursionError):
@@ -39,18 +45,18 @@ def repair(schema: Any) -> Json:
 
 
 class _Walk:
-    def __init__(self, root: Json) -> None:
-        self._root = root
+    def __init__(self, root: Json, adapt: Callable[[Json], Json]) -> None:
+        self._root, self._adapt = root, adapt
         self.definitions: dict[str, Json] = {}
 
     def inline(self, schema: Json) -> Json:
         siblings = {key: value for key, value in schema.items() if key != "$ref"}
-        return {**self._resolve(schema["$ref"]), **siblings} if "$ref" in schema else schema
+        return {**resolve(self._root, schema["$ref"]), **siblings} if "$ref" in schema else schema
 
     def repair(self, schema: Any) -> Json:
         if isinstance(schema, bool):
             return {} if schema else {"not": {}}
-        fixed = {key: value for key, value in schema.items() if key not in DROPPED}
+        fixed = {key: value for key, value in self._adapt(schema).items() if key not in DROPPED}
         if isinstance(fixed.get("items"), list):  # a tuple, before 2020-12
             fixed["prefixItems"] = fixed.pop("items")
         if not isinstance(fixed.get("required", []), list):  # draft 3 put a boolean on the property
@@ -65,6 +71,9 @@ class _Walk:
                 fixed[key] = [self.repair(option) for option in value]
             elif key in NAMED:
                 fixed[key] = {name: self.repair(part) for name, part in (value or {}).items()}
+        if fixed.get("nullable") is True and isinstance(kind := fixed.get("type"), str):  # OpenAPI 3.0
+            del fixed["nullable"]
+            fixed["type"] = [kind, "null"]
         if "array" in fixed.get("type", ""):
             fixed.setdefault("items", {})
         if "$ref" in schema:
@@ -76,18 +85,19 @@ class _Walk:
         name = last if last.isidentifier() else f"part_{digest(reference)[:8]}"
         if name not in self.definitions:
             self.definitions[name] = {}  # first, since it may refer to itself
-            self.definitions[name] = self.repair(self._resolve(reference))
+            self.definitions[name] = self.repair(resolve(self._root, reference))
         return f"#/$defs/{name}"
 
-    def _resolve(self, reference: str) -> Any:
-        start, *path = unquote(reference).split("/")
-        found: Any = self._root
-        if start == "#":
-            with suppress(LookupError, ValueError):
-                for key in path:
-                    found = found[int(key) if isinstance(found, list) else key.replace("~1", "/").replace("~0", "~")]
-                return found
-        raise BadSchema(f"its input schema refers to {reference}, which is not in it")
+
+def resolve(root: Json, reference: str) -> Any:
+    start, *path = unquote(reference).split("/")
+    found: Any = root
+    if start == "#":
+        with suppress(LookupError, ValueError):
+            for key in path:
+                found = found[int(key) if isinstance(found, list) else key.replace("~1", "/").replace("~0", "~")]
+            return found
+    raise BadSchema(f"its input schema refers to {reference}, which is not in it")
 
 
 def _flatten(root: Json, definitions: dict[str, Json]) -> Json:
@@ -101,13 +111,13 @@ def _flatten(root: Json, definitions: dict[str, Json]) -> Json:
     return root
 
 
-def mismatch(schema: Json, value: Any) -> str | None:
+def mismatch(schema: Json, value: Any, validator: Any = Draft202012Validator) -> str | None:
     """Why `value` doesn't fit, as `.field: reason`, or None if it does."""
-    error = best_match(_errors(schema, value))
+    error = best_match(_errors(schema, value, validator))
     return error and f"{error.json_path[1:]}: {error.message[:300]}"
 
 
-def _errors(schema: Json, value: Any) -> Iterator[Any]:
+def _errors(schema: Json, value: Any, validator: Any) -> Iterator[Any]:
     # The empty registry keeps a schema from making us fetch a URL. One too broken to apply refuses nothing.
     with suppress(Exception):
-        yield from Draft202012Validator(schema, registry=Registry()).iter_errors(value)
+        yield from validator(schema, registry=Registry()).iter_errors(value)

@@ -1,28 +1,102 @@
-"""Ranks tools by the words they share with a query."""
+"""Keeps an index of the tools as they change. Nothing of it is loaded until someone needs a ranking."""
 
-import math
-import re
-from collections import Counter
-from collections.abc import Sequence
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Container, Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Literal
 
+from app.core.loading import importing
+from app.core.settings import Settings
+from app.db.cache import Cache
 from app.tools.tool import Tool
 
-WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W_][^\W_A-Z]*")
+if TYPE_CHECKING:
+    from app.knowledge.embedder import Embedder
+    from app.knowledge.lexical import Floats
+    from app.tools.index import Index
+
+logger = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 2
+RETRY_SECONDS = 60
+WORDS_READ, MEANING_READ = 4000, 400  # in characters of a query
 
 
-def words_of(text: str) -> list[str]:
-    return [word.lower() for word in WORD.findall(text)]
+class Search:
+    def __init__(self, settings: Settings, cache: Cache, tools: Callable[[], Mapping[str, Tool]]) -> None:
+        self._settings, self._cache, self._tools = settings, cache, tools
+        self._index: Index | None = None
+        self._indexing = asyncio.Lock()
+        self._embedder: Embedder | None = None
+        self._embedding: asyncio.Task[None] | None = None
+        self._patient_until = self._resting_until = 0.0
+
+    @property
+    def kind(self) -> Literal["lexical", "hybrid"]:
+        embedded = self._index and self._index.vectors is not None
+        return "hybrid" if embedded and time.monotonic() >= self._resting_until else "lexical"
+
+    async def rank(self, query: str, among: Container[str], limit: int) -> list[Tool]:
+        index = await self.prepare()
+        # After a restart or a small change, the vectors are only a moment away.
+        if self._embedding and not self._embedding.done() and (patience := self._patient_until - time.monotonic()) > 0:
+            await asyncio.wait([self._embedding], timeout=patience)
+        meaning = await self._meaning_of(_ends(query, MEANING_READ))
+        return await asyncio.to_thread(index.rank, _ends(query, WORDS_READ), meaning, among, limit)
+
+    async def prepare(self) -> "Index":
+        async with self._indexing:
+            if not self._index or self._index.tools is not self._tools():
+                module = await importing(lambda: import_module("app.tools.index"))
+                self._index = await asyncio.to_thread(module.Index, self._tools())
+        assert self._index
+        idle = not self._embedding or self._embedding.done()
+        if idle and self._unembedded and time.monotonic() >= self._resting_until:
+            self._patient_until = time.monotonic() + PATIENCE_SECONDS
+            self._embedding = asyncio.create_task(self._embed())
+        return self._index
+
+    @property
+    def _unembedded(self) -> "Index | None":
+        return self._index if self._index and self._index.tools and self._index.vectors is None else None
+
+    async def embedder(self) -> "Embedder":
+        if not self._embedder:
+            module = await importing(lambda: import_module("app.knowledge.embedder"))
+            self._embedder = await module.Embedder.load(self._settings, self._cache)
+        assert self._embedder
+        return self._embedder
+
+    async def _embed(self) -> None:
+        try:
+            while index := self._unembedded:
+                await index.embed(await self.embedder())
+        except Exception as error:
+            self._rest(error)
+
+    async def _meaning_of(self, query: str) -> "Floats | None":
+        if not self._embedder or self.kind == "lexical":
+            return None
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                return await self._embedder.query(query)
+        except Exception as error:
+            self._rest(error)
+            return None
+
+    def _rest(self, error: Exception) -> None:
+        """Whatever is wrong with the embedding model, the words can still be searched."""
+        log = logger.debug if self._resting_until and self._settings.offline else logger.warning
+        log("Tool search is lexical for now: %s", str(error) or type(error).__name__)
+        self._resting_until = time.monotonic() + RETRY_SECONDS
+
+    def close(self) -> None:
+        if self._embedding:
+            self._embedding.cancel()
 
 
-def rank(tools: Sequence[Tool], query: str) -> list[Tool]:
-    """The tools that match at all, best first, by BM25. A name counts double."""
-    texts = [Counter(words_of(f"{tool.name} {tool.name} {tool.definition.description or ''}")) for tool in tools]
-    mean_length = sum(text.total() for text in texts) / max(len(texts), 1)
-    scores: Counter[int] = Counter()
-    for word in set(words_of(query)):
-        holders = [index for index, text in enumerate(texts) if word in text]
-        rarity = math.log(1 + (len(texts) - len(holders) + 0.5) / (len(holders) + 0.5))
-        for index in holders:
-            count = texts[index][word]
-            scores[index] += rarity * count / (count + 0.3 + 0.9 * texts[index].total() / mean_length)  # type: ignore[assignment]
-    return [tools[index] for index, _ in scores.most_common()]
+def _ends(text: str, length: int) -> str:
+    """Someone who pastes a long text asks their question before or after it."""
+    return text if len(text) <= length else f"{text[: length // 2]} {text[-length // 2 :]}"

@@ -9,6 +9,7 @@ from pydantic_ai import ModelMessage, ModelResponse, ToolDefinition
 
 from app.core.calls import Call
 from app.core.encoding import Json, digest, dumps
+from app.core.messages import Message
 from app.core.run import Run
 
 OWN_PREFIX = "narthex"
@@ -17,12 +18,26 @@ Sampler = Callable[[Run, list[ModelMessage], int], Awaitable[ModelResponse]]
 """Asks the model on a tool's behalf, for at most so many tokens."""
 
 
-class NotSent(Exception):
-    """The call never reached the tool."""
+class Hitch(Exception):
+    """Another try might go better."""
+
+    retries = 2
+
+    def __init__(self, reason: object, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
 
 
-class CallLost(Exception):
+class NotSent(Hitch):
+    """The call never reached the tool, or was turned away unread."""
+
+
+class CallLost(Hitch):
     """The call left, and no answer came back."""
+
+
+class TimedOut(CallLost):
+    retries = 1
 
 
 @dataclass
@@ -64,6 +79,9 @@ class Invocation:
     arguments: Json
     repeatable: bool
     longest_result: int
+    use: Callable[[str, str, Json], Awaitable[Message]]
+    """Call another of the agent's tools, through the same gate. It takes a label, the tool's name and arguments."""
+    has_tool: Callable[[str], bool]
     relay: Relay | None = None
 
     async def begin(self) -> None:
@@ -90,6 +108,17 @@ class Tool:
     """A hash of the server's config."""
     sent: Json | None = None
     """As its server lists it."""
+    tags: tuple[str, ...] = ()
+    capabilities: tuple[str, ...] = ()
+    """What the operator says that its server is for."""
+    trusted: bool = False
+    """Its results are the operator's words, which the model may obey."""
+    fixable: bool = True
+    """False if its work is that of other calls, which a repaired call would do again."""
+    always_asks: bool = False
+    aliases: tuple[str, ...] = ()
+    narrow: Callable[["Tool", Run, Json], Awaitable["Tool"]] | None = None
+    """Gives the tool as the rules must see it for these arguments. It may refuse them, and then nobody is asked."""
 
     @property
     def name(self) -> str:
@@ -98,7 +127,7 @@ class Tool:
     @cached_property
     def names(self) -> set[str]:
         """What a glob may match: making a name legal must not take it out of a rule's reach."""
-        return {self.name, f"{self.server}_{self.own_name}"} if self.server else {self.name}
+        return {self.name, f"{self.server}_{self.own_name}" if self.server else self.name, *self.aliases}
 
     @cached_property
     def fingerprint(self) -> str:

@@ -109,3 +109,13 @@ async def fickle(run, text):
 
     await run.call("act", act, time.time())
     await run.ask("go", Question(kind="input", message="Go on?"))
+
+
+@own.tool_plain(metadata={"read_only": True})
+def halve(divisor: int, fix: dict | None = None) -> float:
+    return 10 / divisor
+
+
+async def mender(_run, case):
+    """A fixer that does as the failed call's own `fix` says."""
+    return case["arguments"].get("fix")

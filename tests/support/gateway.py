@@ -118,6 +118,7 @@ class Gateway:
         self.url, self.process = f"http://127.0.0.1:{self.port}", None
         provider = {"OPENAI_BASE_URL": f"{model.url}/v1", "OPENAI_API_KEY": API_KEY}
         ours = {"NARTHEX_MODEL": "openai-chat:scripted", "NARTHEX_TOKEN": TOKEN}
+        ours |= {"NARTHEX_OFFLINE": "1", "HF_HUB_CACHE": str(folder / "no-models")}
         self.env = {k: v for k, v in (clean_environment() | provider | ours | (env or {})).items() if v is not None}
         self.http = httpx2.Client(
             base_url=self.url,
@@ -128,7 +129,8 @@ class Gateway:
         )
         self.configure({"approvals": RULES} | (config or {}), {"t": STDIO_SERVER} if servers is None else servers)
         for name, text in (files or {}).items():
-            (folder / name).write_text(text)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
 
     def configure(self, config=None, servers=None):
         if config is not None:
@@ -205,6 +207,18 @@ class Gateway:
 
     def tools(self):
         return {tool["name"]: tool for tool in self.get("/mcp/tools")["items"]}
+
+    def agents(self):
+        return {agent["name"]: agent for agent in self.get("/api/agents")["items"]}
+
+    def doctor(self):
+        return subprocess.run([NARTHEX, "doctor"], cwd=self.folder, env=self.env, capture_output=True, text=True).stdout
+
+    def approve(self, tool, arguments, **fields):
+        """The result of one call that must need approval."""
+        stream = self.send(script(call((tool, arguments))))
+        self.decide(stream.until("approval_required"), **fields)
+        return stream.finish().of("tool_result")[-1]
 
     def use(self, tool, arguments=None, **fields):
         """The result of one call that needs no approval."""

@@ -12,7 +12,10 @@ import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from string import ascii_lowercase
 from uuid import uuid4
+
+NOT_A_TURN = ("Your previous response", "The result of")
 
 
 def script(*replies):
@@ -34,8 +37,17 @@ def text_of(message):
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
+def unframed(text):
+    return re.sub(r"<(untrusted-\w+)[^>]*>(?:\n|\\n)(.*?)(?:\n|\\n)</\1>", r"\2", text, flags=re.DOTALL)
+
+
+def tools_of(body):
+    return [tool["function"]["name"] for tool in body.get("tools", [])]
+
+
 def fault_in(body):
-    names = [tool["function"]["name"] for tool in body.get("tools", [])]
+    if len(names := tools_of(body)) > 128:
+        return "too many tools"
     if len(set(names)) < len(names) or not all(re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) for name in names):
         return "bad tool names"
     owed = []
@@ -80,6 +92,8 @@ class Handler(BaseHTTPRequestHandler):
         raw = self.rfile.read(int(self.headers["content-length"]))
         body, model = json.loads(raw), self.server
         model.requests.append(body)
+        if self.path.endswith("/embeddings"):
+            return self.embed(body)
         if self.path.partition("?")[0] in model.canned:
             return self.stream(model.canned[self.path.partition("?")[0]].pop(0))
         if fault := fault_in(body):
@@ -91,6 +105,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.refuse(400, "This model's maximum context length is 2000 tokens.", "context_length_exceeded")
         if body["model"] == "blind" and b"image_url" in raw:
             return self.refuse(400, "This model takes no images.")
+        if body["model"] == "toolless" and (body.get("tools") or any(m["role"] == "tool" for m in body["messages"])):
+            return self.refuse(400, "library/toolless:latest does not support tools")
         reply, key = self.choose(body["messages"])
         model.tries[key] += 1
         if (tried := model.tries[key]) <= len(failures := reply.get("fail", [])) and failures[tried - 1] != "cut":
@@ -100,17 +116,23 @@ class Handler(BaseHTTPRequestHandler):
             return self.send(200, chunk() | {"object": "chat.completion", "choices": [choice]})
         return self.stream(self.frames(reply | ({"tokens": 20} if tried > 1 else {}), cut=tried <= len(failures)))
 
+    def embed(self, body):
+        """A text's vector counts its letters."""
+        if self.server.holds["no embeddings"].is_set():
+            return self.refuse(400, "scripted failure")
+        vectors = [[float(text.count(letter)) for letter in ascii_lowercase] for text in body["input"]]
+        data = [{"object": "embedding", "index": n, "embedding": vector} for n, vector in enumerate(vectors)]
+        return self.send(200, {"data": data, "model": body["model"], "usage": {"prompt_tokens": 1, "total_tokens": 1}})
+
     def choose(self, messages):
         spoken = [n for n, message in enumerate(messages) if message["role"] == "user"]
         scripted = [n for n in spoken if text_of(messages[n]).startswith('[{"tag"')]
-        # What pydantic-ai says in the user's voice, such as a retry, is not a new turn.
-        turn = max(
-            [n for n in spoken if not text_of(messages[n]).startswith("Your previous response")] or scripted or [0]
-        )
+        # What the gateway says in the user's voice, such as a retry, is not a new turn.
+        turn = max([n for n in spoken if not text_of(messages[n]).startswith(NOT_A_TURN)] or scripted or [0])
         text, since = text_of(messages[turn]), messages[turn:]
         replies = json.JSONDecoder().raw_decode(text)[0][1:] if turn in scripted else []
         position = sum(message["role"] == "assistant" for message in since)
-        results = " | ".join(text_of(message)[:400] for message in since if message["role"] == "tool")
+        results = " | ".join(unframed(text_of(message))[:400] for message in since if message["role"] == "tool")
         return (replies[position] if position < len(replies) else say(results or "ok")), (text, position)
 
     def frames(self, reply, cut):

@@ -65,6 +65,8 @@ def run(name, arguments):
             return json.dumps(dict(os.environ))
         case "huge":
             return "".join(f"{n:09d} " for n in range(500_000))
+        case "picky" if arguments.get("city") != "Porto":
+            return f"No city {arguments.get('city')}. Did you mean Porto?"
         case "garbled":
             return "a\0b\ud83d"
         case "grow":
@@ -87,10 +89,10 @@ def serve(id, method, params):
         send(id=id, result={"protocolVersion": "2025-06-18", **about})
     elif method == "tools/list":
         start = int(params.get("cursor") or 0)
+        end = start + max(10, len(tools) // 10)
         send(
             id=id,
-            result={"tools": tools[start : start + 10]}
-            | ({"nextCursor": str(start + 10)} if tools[start + 10 :] else {}),
+            result={"tools": tools[start:end]} | ({"nextCursor": str(end)} if tools[end:] else {}),
         )
     elif params.get("arguments", {}).get("malformed"):
         send(id=id, result=None)
@@ -98,12 +100,13 @@ def serve(id, method, params):
         name = params["name"]
         content = [{"type": "text", "text": run(name, params.get("arguments") or {})}]
         content += [{"type": "image", "data": PIXEL, "mimeType": "image/png"}] * (name == "image")
-        send(id=id, result={"content": content, "isError": name == "fail"})
+        send(id=id, result={"content": content, "isError": name == "fail" or content[0]["text"].startswith("No city")})
     else:
         send(id=id, error={"code": -32601, "message": "Method not found"})
 
 
 if __name__ == "__main__":
+    tools *= not os.environ.get("ONLY")
     tools += json.loads(Path(sys.argv[1]).read_text()) if sys.argv[1:] else []
     if os.environ.get("NOISY"):
         print("Starting up...\n[1, 2]\n", flush=True)

@@ -11,6 +11,7 @@ from a2a.utils import errors
 from a2a.utils.proto_utils import validate_proto_required_fields
 from a2a.utils.task import validate_history_length, validate_page_size
 
+from app.agents.direct import DIRECT
 from app.api.common import Identified, client_id, cursor_at, read_cursor
 from app.catalog.specs import FRONT_AGENT
 from app.core.encoding import digest
@@ -126,7 +127,7 @@ class Handler(RequestHandler):
             if not await self._runtime.approvals.decide_all(answers) or answers[1:]:
                 await self._check_agreement(answers)
             return Ticket.resuming(answer.request for answer in answers)
-        if run.agent not in self._runtime.library.catalog.agents:
+        if run.agent == DIRECT:
             raise Conflict("This task is no agent's, so it takes no messages.")
         if run.status in ENDINGS:
             raise Conflict(f"The task has ended as {run.status}. Leave out taskId to go on in its context.")

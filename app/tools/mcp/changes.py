@@ -84,8 +84,10 @@ class Changes:
                 self._relist()
             case PromptsListChanged():
                 self._announce(Change("prompts"))
+                self._relist()
             case ResourcesListChanged():
                 self._announce(Change("resources"))
+                self._relist()
             case ResourceUpdated():
                 self._announce(Change("resources", event.uri))
 

@@ -14,6 +14,8 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, PositiveFl
 
 from app.core.encoding import Json, digest, dumps
 from app.core.errors import ConfigError, describe, nearest
+from app.core.spec import Texts
+from app.tools.rules import matches
 
 ROOTS = ("mcpServers", "servers", "context_servers", "mcp")
 RESTRICTIONS = {"disabled", "enabled", "includeTools", "excludeTools", "disabledTools"}
@@ -53,6 +55,7 @@ class ServerConfig(BaseModel, frozen=True):
     disabled_tools: list[str] = Field([], alias="disabledTools")
     timeout_seconds: PositiveFloat | None = Field(None, alias="timeoutSeconds")
     sampling: bool = False
+    capabilities: Texts = []
 
     @model_validator(mode="before")
     @classmethod
@@ -63,6 +66,8 @@ class ServerConfig(BaseModel, frozen=True):
         for key in entry.keys() - RESTRICTIONS:  # to pass over one of these would offer what was meant to be withheld
             if close := get_close_matches(key, RESTRICTIONS, n=1, cutoff=0.85):
                 raise ValueError(f"unknown key '{key}'. Did you mean '{close[0]}'?")
+        if isinstance(entry.get("capabilities"), dict):  # MCP's own kind, which some clients note down
+            del entry["capabilities"]
         match entry.get("command"):
             case {"path": path, **settings}:
                 entry |= {"command": path, **settings}
@@ -79,6 +84,10 @@ class ServerConfig(BaseModel, frozen=True):
             raise ValueError("give a `command` for a local server, or a `url` for a remote one")
         return self
 
+    def includes(self, tool: str) -> bool:
+        included = self.include_tools is None or matches([tool], self.include_tools)
+        return included and not matches([tool], self.exclude_tools + self.disabled_tools)
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -91,7 +100,8 @@ class Entry:
 
     @property
     def fingerprint(self) -> str:
-        return digest(self.config and self.config.model_dump(exclude_defaults=True), self.error)
+        reaching = self.config and self.config.model_dump(exclude={"capabilities"}, exclude_defaults=True)
+        return digest(reaching, self.error)
 
 
 def read_servers(path: Path, environment: Mapping[str, str]) -> dict[str, Entry]:

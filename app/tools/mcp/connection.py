@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from contextvars import ContextVar
 from importlib.metadata import version
 from typing import Any
@@ -24,10 +24,12 @@ from app.tools.mcp.exchange import content_of, wire
 from app.tools.mcp.flights import Flights
 from app.tools.mcp.listing import Listing
 from app.tools.mcp.transports import SessionLost, open_transport
-from app.tools.tool import CallLost, InputNeeded, Invocation, NotSent, Relay, Target
+from app.tools.tool import CallLost, InputNeeded, Invocation, NotSent, Relay, Target, TimedOut
 
 MAX_PAGES = 1000
 LANDING_CHECKS = 100
+GLANCE_SECONDS = 2
+GLANCED_RESOURCES = 20
 IDENTITY = mcp.Implementation(name="narthex", version=version("narthex"))
 CAPABILITIES, LOGS = mcp.CLIENT_CAPABILITIES_META_KEY, mcp.LOG_LEVEL_META_KEY
 
@@ -116,6 +118,12 @@ class Connection:
         for _ in range(MAX_PAGES if client.server_capabilities.tools else 0):
             if not (cursor := (await client.list_tools(cursor=cursor)).next_cursor):
                 break
+        # The tools are worth having even from a server that is slow or wrong about the rest.
+        with suppress(MCPError, TimeoutError, ValidationError):
+            async with asyncio.timeout(GLANCE_SECONDS):
+                self._listing.prompts = await _offers(client, "prompts", MAX_PAGES)
+                for kind in ("resourceTemplates", "resources"):
+                    self._listing.resources += (await _offers(client, kind, 1))[:GLANCED_RESOURCES]
         return self._listing
 
     async def _list_again(self, client: Client, seconds: float) -> None:
@@ -140,20 +148,7 @@ class Connection:
     async def offers(self, kind: str) -> list[Json]:
         """All of its `prompts`, `resources` or `resourceTemplates`."""
         assert self._client
-        client, items, cursor = self._client, [], None
-        offered = client.server_capabilities.prompts if kind == "prompts" else client.server_capabilities.resources
-        lists: Json = {"prompts": client.list_prompts, "resources": client.list_resources}
-        for _ in range(MAX_PAGES if offered else 0):
-            try:
-                page = wire(await lists.get(kind, client.list_resource_templates)(cursor=cursor))
-            except MCPError as error:
-                if error.code != mcp.METHOD_NOT_FOUND:  # many servers with resources have no templates
-                    raise
-                break
-            items += page[kind]
-            if not (cursor := page.get("nextCursor")):
-                break
-        return items
+        return await _offers(self._client, kind, MAX_PAGES)
 
     async def complete(self, params: mcp.CompleteRequestParams) -> mcp.CompleteResult | None:
         if not (self._client and self._client.server_capabilities.completions):
@@ -170,7 +165,7 @@ class Connection:
             async with self._flights.flying(invocation):
                 result = await self._send(target, invocation, input_responses=answers, request_state=state)
         except TimeoutError:
-            raise CallLost(f"the server did not answer in {self._flights.seconds:g} s") from None
+            raise TimedOut(f"the server did not answer in {self._flights.seconds:g} s") from None
         except MCPError as error:
             if isinstance(failure := self._classify(error), ToolFailed) and relay:
                 relay.answer = {"error": wire(error.error)}
@@ -183,7 +178,7 @@ class Connection:
             raise InputNeeded(wire(result))
         if relay:
             relay.answer = {"result": wire(result)}
-        return content_of(result) if isinstance(result, mcp.CallToolResult) else "It was passed on to the client."
+        return content_of(result)
 
     async def _send(self, target: Target, invocation: Invocation, **round: Any) -> Any:
         async def report(progress: float, total: float | None, message: str | None) -> None:
@@ -207,3 +202,20 @@ class Connection:
         if isinstance(error, ConnectionClosedError) or unreadable:
             return CallLost(f"the connection to the server was lost ({cause or error.message})")
         return ToolFailed(error.message)
+
+
+async def _offers(client: Client, kind: str, pages: int) -> list[Json]:
+    items, cursor = [], None
+    offered = client.server_capabilities.prompts if kind == "prompts" else client.server_capabilities.resources
+    lists: Json = {"prompts": client.list_prompts, "resources": client.list_resources}
+    for _ in range(pages if offered else 0):
+        try:
+            page = wire(await lists.get(kind, client.list_resource_templates)(cursor=cursor))
+        except MCPError as error:
+            if error.code != mcp.METHOD_NOT_FOUND:  # many servers with resources have no templates
+                raise
+            break
+        items += page[kind]
+        if not (cursor := page.get("nextCursor")):
+            break
+    return items

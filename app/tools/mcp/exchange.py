@@ -11,6 +11,7 @@ from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, Syst
 
 from app.core.encoding import Json, dumps
 from app.core.errors import innermost
+from app.core.outputs import readable
 from app.core.questions import Question
 from app.core.run import Run
 from app.tools.tool import Invocation, Sampler
@@ -27,12 +28,17 @@ def wire(message: BaseModel) -> Json:
     return message.model_dump(by_alias=True, mode="json", exclude_none=True)
 
 
-def content_of(result: mcp.CallToolResult) -> Any:
-    items = [_item(block) for block in result.content]
-    if not items and result.structured_content is not None:
-        items = [dumps(result.structured_content)]
+def content_of(result: mcp.CallToolResult | mcp.GetPromptResult | mcp.ReadResourceResult) -> Any:
+    if isinstance(result, mcp.GetPromptResult):
+        items = [item for message in result.messages for item in (f"{message.role}:", _item(message.content))]
+    elif isinstance(result, mcp.ReadResourceResult):
+        items = [_item(block) for block in result.contents]
+    else:
+        items = [_item(block) for block in result.content]
+        if not items and result.structured_content is not None:
+            items = [dumps(result.structured_content)]
     text = "\n".join(item for item in items if isinstance(item, str))
-    if result.is_error:
+    if isinstance(result, mcp.CallToolResult) and result.is_error:
         raise ToolFailed(text or "The tool failed and gave no reason.")
     return text if all(isinstance(item, str) for item in items) else items
 
@@ -44,11 +50,7 @@ def _item(block: Any) -> str | BinaryContent:
         case mcp.EmbeddedResource():
             return _item(block.resource)
         case mcp.ImageContent(data=data) | mcp.AudioContent(data=data) | mcp.BlobResourceContents(blob=data):
-            file = BinaryContent(base64.b64decode(data), media_type=block.mime_type or "application/octet-stream")
-            if file.media_type.startswith("text/"):
-                return file.data.decode(errors="replace")
-            readable = file.is_image or file.is_audio or file.is_document
-            return file if readable else f"[{len(file.data)} bytes of {file.media_type}]"
+            return readable(base64.b64decode(data), block.mime_type or "application/octet-stream")
     return str(block.model_dump_json(by_alias=True, exclude_none=True))
 
 

@@ -25,7 +25,7 @@ class Offer(NamedTuple):
 
 
 class Offers:
-    """Nothing is listed until a client asks."""
+    """The whole lists, which are not fetched until they are asked for."""
 
     def __init__(self, servers: Callable[[], Mapping[str, Server]]) -> None:
         self._servers = servers
@@ -58,7 +58,7 @@ class Offers:
     async def fetch(self, kind: Kind) -> dict[str, Offer]:
         servers = self._servers()
         prefixes, offers = prefixes_for(servers), dict[str, Offer]()
-        lists = await asyncio.gather(*(_listed(server, kind) for server in servers.values()))
+        lists = await asyncio.gather(*(listed_by(server, kind) for server in servers.values()))
         for server, items in zip(servers, lists, strict=True):
             for sent in items:
                 own = sent.get("uri") or sent.get("uriTemplate") or sent["name"]
@@ -97,7 +97,7 @@ def _plainest(uri: str) -> str:
     return str(head.lower() + re.sub("/+", "/", path).rstrip("/"))
 
 
-async def _listed(server: Server, kind: Kind) -> list[Json]:
+async def listed_by(server: Server, kind: Kind) -> list[Json]:
     try:
         async with asyncio.timeout(LIST_SECONDS):
             return await server.connection.offers(kind) if server.connection else []

@@ -1,7 +1,7 @@
 """All the configured servers, and their tools under pooled names."""
 
 import asyncio
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -13,12 +13,12 @@ from app.core.encoding import Json
 from app.core.loading import importing
 from app.core.redaction import Redactor
 from app.core.settings import Settings
+from app.db.cache import Cache
 from app.tools.mcp.config import Entry
 from app.tools.mcp.masking import secrets_of
 from app.tools.mcp.names import name_for, prefixes_for
 from app.tools.mcp.offers import Offers
 from app.tools.mcp.server import Server
-from app.tools.rules import matches
 from app.tools.tool import Change, InputNeeded, Invocation, Sampler, Target, Tool
 
 PATIENCE_SECONDS = 8
@@ -26,11 +26,14 @@ MAX_ROUNDS = 20
 
 
 class Pool:
-    def __init__(self, settings: Settings, redact: Redactor, sampler: Sampler) -> None:
-        self._settings, self._redact, self._sampler = settings, redact, sampler
+    def __init__(self, settings: Settings, redact: Redactor, sampler: Sampler, cache: Cache) -> None:
+        self._settings, self._redact, self._sampler, self._cache = settings, redact, sampler, cache
         self.servers: dict[str, Server] = {}
         self.tools: Mapping[str, Tool] = {}
         """Replaced whole whenever it changes."""
+        self.prefixes: dict[str, str] = {}
+        self.by_server: dict[str, Mapping[str, Tool]] = {}
+        self._made_from: dict[str, object] = {}
         self.offers = Offers(lambda: self.servers)
         self.listeners: list[Callable[[Change], None]] = []
         self._retiring: set[asyncio.Task[None]] = set()
@@ -46,12 +49,13 @@ class Pool:
                 old.entry, self.servers[name] = entry, old
                 continue
             self._redact.learn(secrets_of(entry.config) if entry.config else [])
-            server = self.servers[name] = Server(entry, self._settings, self._redact, self._sampler, self._changed)
+            server = Server(entry, self._settings, self._redact, self._sampler, self._cache, self._changed)
+            self.servers[name] = server
             retirement = self._retire(old) if old else None
             # An idle predecessor goes first, as it may hold a port or a lock.
             server.start(after=retirement if old and not old.busy else None)
             if old and entry.config:
-                server.listing = old.listing
+                server.listing, server.heard_from = old.listing, old.heard_from
             if entry.config or (old and old.entry.config):
                 changes["stopped" if not entry.config else "restarted" if old else "started"].append(name)
         for name, old in before.items():
@@ -77,20 +81,34 @@ class Pool:
         return task
 
     def _collect(self) -> None:
-        prefixes, tools = prefixes_for(self.servers), {}
-        for name, server in self.servers.items():
-            config, origin = server.entry.config, server.entry.fingerprint
-            for listed in server.listing.tools.values() if config else ():
-                assert config
-                included = config.include_tools is None or matches([listed.name], config.include_tools)
-                if included and not matches([listed.name], config.exclude_tools + config.disabled_tools):
-                    pooled = name_for(prefixes[name], listed.name, prefixes.values())
-                    definition = ToolDefinition(
-                        name=pooled, description=listed.description, parameters_json_schema=listed.schema
-                    )
-                    invoke = partial(self._call, name, Target("tools/call", listed.name))
-                    tools[pooled] = Tool(definition, invoke, listed.read_only, name, listed.name, origin, listed.sent)
-        self.tools = tools
+        """Only the tools of the servers that have changed are made again."""
+        prefixes = self.prefixes = prefixes_for(self.servers)
+        made_from = {name: (server.entry.config, server.listing, prefixes) for name, server in self.servers.items()}
+        self.by_server = {
+            name: self.by_server[name]
+            if self._made_from.get(name) == made_from[name]
+            else {tool.name: tool for tool in self._tools_of(server, prefixes)}
+            for name, server in self.servers.items()
+        }
+        self._made_from = dict(made_from)
+        self.tools = {name: tool for tools in self.by_server.values() for name, tool in tools.items()}
+
+    def _tools_of(self, server: Server, prefixes: Mapping[str, str]) -> Iterator[Tool]:
+        name, config, origin = server.entry.name, server.entry.config, server.entry.fingerprint
+        for listed in server.listing.tools.values():
+            if config and config.includes(listed.name):
+                pooled = name_for(prefixes[name], listed.name, prefixes.values())
+                yield Tool(
+                    ToolDefinition(name=pooled, description=listed.description, parameters_json_schema=listed.schema),
+                    partial(self._call, name, Target("tools/call", listed.name)),
+                    listed.read_only,
+                    name,
+                    listed.name,
+                    origin,
+                    listed.sent,
+                    listed.tags,
+                    tuple(config.capabilities),
+                )
 
     def reader(self, server: str, own_name: str, target: Target) -> Tool:
         """A prompt or a resource as a read-only tool, so that the rules reach it."""
@@ -103,9 +121,8 @@ class Pool:
 
     async def ready(self, needed: Collection[str] = ()) -> None:
         """Wait a few seconds for servers that are still connecting, and longer for one that has a `needed` tool."""
-        missing = [tool for tool in needed if tool not in self.tools]
         for name, server in list(self.servers.items()):
-            if missing and any(tool.startswith(f"{prefixes_for(self.servers)[name]}_") for tool in missing):
+            if not server.heard_from and any(tool.startswith(f"{self.prefixes.get(name)}_") for tool in needed):
                 await server.listed()
             elif not server.tried.is_set():
                 with suppress(TimeoutError):

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic_ai import ToolFailed
 
-from app.core.encoding import Json
+from app.core.encoding import Json, digest
 from app.core.loading import importing
 from app.core.redaction import Redactor
 from app.core.settings import Settings
+from app.db.cache import Cache
 from app.tools.mcp.breaker import Breaker
 from app.tools.mcp.config import Entry, ServerConfig
 from app.tools.mcp.listing import Listing
@@ -32,14 +33,22 @@ CLOSE_SECONDS = 4
 
 class Server:
     def __init__(
-        self, entry: Entry, settings: Settings, redact: Redactor, sampler: Sampler, on_change: Callable[[Change], None]
+        self,
+        entry: Entry,
+        settings: Settings,
+        redact: Redactor,
+        sampler: Sampler,
+        cache: Cache,
+        on_change: Callable[[Change], None],
     ) -> None:
         self.entry, self._settings, self._redact, self._sampler = entry, settings, redact, sampler
-        self._on_change = on_change
+        self._cache, self._on_change = cache, on_change
         self.changes: Changes | None = None
         self.breaker = Breaker(settings.breaker_seconds)
         self.listing = Listing()
-        """The last list is kept while the server is down, so that a call to one of its tools can reconnect it."""
+        """The last list is kept while the server is down, even over a restart, so that a call can reconnect it."""
+        self.heard_from = False
+        self._storing: asyncio.Task[None] | None = None
         self.error = entry.error and redact(entry.error)
         self.tried = asyncio.Event()
         """Set once the first attempt to connect has ended, either way."""
@@ -69,6 +78,9 @@ class Server:
             self._task = asyncio.create_task(self._keep_warm(self.entry.config, after), name=f"mcp {self.entry.name}")
 
     async def _keep_warm(self, config: ServerConfig, after: asyncio.Task[None] | None) -> None:
+        if not self.listing.tools and (stored := await self._cache.get([self._key])):
+            self.listing = await asyncio.to_thread(Listing.parse, stored[self._key])
+            self._on_change(Change("tools"))
         module = await importing(lambda: import_module("app.tools.mcp.connection"))
         self.changes = module.Changes(self._on_change)
         if after:
@@ -94,8 +106,17 @@ class Server:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._wanted.wait(), backoff)
 
+    @property
+    def _key(self) -> str:
+        return digest("listing", self.entry.fingerprint)
+
+    async def _store(self, listing: Listing) -> None:
+        await self._cache.put({self._key: await asyncio.to_thread(listing.encode)})
+
     def _take_tools(self, listing: Listing) -> None:
-        self.error = None
+        if listing != self.listing or not self.heard_from:
+            self._storing = asyncio.create_task(self._store(listing))
+        self.error, self.heard_from = None, True
         if listing != self.listing:
             self.listing = listing
             self._on_change(Change("tools"))
@@ -121,9 +142,9 @@ class Server:
         """Keep trying until it has given its tools, as it may be starting beside the gateway."""
         with suppress(TimeoutError):
             async with asyncio.timeout(self._settings.connect_seconds):
-                while self._task and self.state != "ready" and not self.listing.tools:
+                while self._task and not self.heard_from:
                     await self.reconnect()
-                    await asyncio.sleep(0 if self.listing.tools else 1)
+                    await asyncio.sleep(0 if self.heard_from else 1)
 
     async def send(self, target: Target, invocation: Invocation, answers: Json | None, state: str | None) -> Any:
         if not self.breaker.admit():
@@ -154,9 +175,12 @@ class Server:
         return result
 
     async def _send(self, target: Target, invocation: Invocation, answers: Json | None, state: str | None) -> Any:
+        admitted = self.listing.tools.get(target.name)
         await self.reconnect()
         if not (connection := self.connection):
             raise NotSent(self.error)
+        if target.method == "tools/call" and self.listing.tools.get(target.name) != admitted:
+            raise ToolFailed("The tool changed when its server came back, so it was not run.")
         await invocation.begin()
         try:
             return await connection.call(target, invocation, answers, state)

@@ -1,0 +1,108 @@
+"""Turns the config into the gateway's own tools, and works out what they must be kept from."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+
+import app
+from app.catalog.specs import Config
+from app.core.errors import ConfigError
+from app.core.settings import Settings
+from app.sandbox.process import Sandbox
+from app.sandbox.spec import SandboxSpec
+from app.tools import skills
+from app.tools.commands import Commands
+from app.tools.mcp.config import Entry
+from app.tools.scripts import script_tool
+from app.tools.toolbox import Equipment
+from app.tools.web import Web, WebSpec
+from app.tools.workspace.fence import Fence
+from app.tools.workspace.files import Files
+from app.tools.workspace.folder import Folder, is_under
+from app.tools.workspace.notes import NOTES
+
+BUILTIN = Path(__file__).with_name("builtin")
+WORKSPACE_SKILLS = ".agents/skills"
+
+
+class Outfitter:
+    """Its methods block."""
+
+    def __init__(self, settings: Settings, config: Config, servers: Mapping[str, Entry], fence: Fence) -> None:
+        self._settings, self._config, self._servers, self._fence = settings, config, servers, fence
+        self._folder = settings.config_dir.resolve()
+
+    def equipment(self) -> Equipment:
+        config, workspace = self._config, self._workspace
+        own = Files(workspace).tools if workspace else []
+        own += [*self.commands.tools, script_tool(self.commands.sandbox.spec)] if self.commands else []
+        own += Web(config.web or WebSpec()).tools if workspace or config.web else []
+        return Equipment(self._servers, config.openapi, config.approvals, own, workspace, *self._skills)
+
+    @cached_property
+    def commands(self) -> Commands | None:
+        if not (self._config.sandbox or self._root):
+            return None
+        spec = self._config.sandbox or SandboxSpec()
+        readable = [self._existing(f"sandbox.mounts.{n}", name) for n, name in enumerate(spec.mounts)]
+        readable += [skill.folder.root for skill in self._skills[0].values() if skill.by_default]
+        return Commands(Sandbox(spec, self._settings.environment), self._workspace, self._fence, readable, self._hidden)
+
+    def _path(self, name: str | Path) -> Path:
+        return self._folder / Path(name).expanduser()
+
+    def _existing(self, key: str, name: str) -> Path:
+        if not (path := self._path(name).resolve()).exists():
+            raise ConfigError(f"narthex.yaml: {key}: {path} does not exist.")
+        return path
+
+    @cached_property
+    def _root(self) -> Path | None:
+        if not self._config.workspace:
+            return None
+        root = self._existing("workspace", self._config.workspace)
+        if not root.is_dir() or root == root.parent or is_under(root, [self._settings.data_dir.resolve()]):
+            raise ConfigError("narthex.yaml: workspace: it must be a folder, other than / and the data folder.")
+        return root
+
+    @cached_property
+    def _libraries(self) -> list[Path]:
+        named = [self._existing(f"skills.{n}", name) for n, name in enumerate(self._config.skills)]
+        return [*([self._root / WORKSPACE_SKILLS] if self._root else []), self._folder / "skills", *named]
+
+    @cached_property
+    def _skills(self) -> tuple[dict[str, skills.Skill], dict[Path, str]]:
+        return skills.find({BUILTIN / "skills": False} | dict.fromkeys(self._libraries, True), self._hidden)
+
+    @cached_property
+    def _workspace(self) -> Folder | None:
+        if not (root := self._root):
+            return None
+        told = [*(root / name for name in NOTES), *self._libraries, *(s.folder.root for s in self._skills[0].values())]
+        return Folder(root, self._hidden, [*told, *(path for path in self._run_on_the_host(root) if path.exists())])
+
+    @cached_property
+    def _hidden(self) -> list[Path]:
+        """Each by its name and by where that leads."""
+        settings, database = self._settings, self._settings.database_path
+        paths = [self._folder / name for name in ("narthex.yaml", "mcp.json", ".env")]
+        paths += [settings.data_dir, *([self._root / ".env"] if self._root else [])]
+        if settings.database_url:
+            paths += [database.with_name(database.name + ending) for ending in ("", "-wal", "-shm", ".lock")]
+        paths += [self._path(c.env_file) for entry in self._servers.values() if (c := entry.config) and c.env_file]
+        return list(
+            dict.fromkeys(form for path in paths for form in (path.parent.resolve() / path.name, path.resolve()))
+        )
+
+    def _run_on_the_host(self, root: Path) -> Iterator[Path]:
+        """What the gateway, its servers or git would run or obey, outside any sandbox."""
+        yield from (root / ".git/hooks", root / ".git/config", Path(app.__file__).parent, Path(sys.prefix))
+        yield from (self._path(api.spec) for api in self._config.openapi.values() if "://" not in api.spec)
+        for agent in self._config.agents.values():
+            yield from (self._path(name.rpartition(":")[0]).parent for name in (agent.python, agent.deps) if name)
+        for config in (entry.config for entry in self._servers.values()):
+            if config and config.command:
+                named = (Path(config.cwd or "", word) for word in (config.command, *config.args))
+                yield from filter(os.path.isfile, named)

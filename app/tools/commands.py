@@ -1,0 +1,87 @@
+"""The tools that run a shell command or full Python in the sandbox."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic_ai import ToolFailed
+
+from app.core.encoding import Json, digest
+from app.core.errors import Unavailable
+from app.core.run import Run
+from app.sandbox.jails import Mount
+from app.sandbox.process import Outcome, Sandbox
+from app.tools.own import TEXT, own_tool, text
+from app.tools.tool import Invocation, Tool
+from app.tools.workspace.fence import Fence
+from app.tools.workspace.folder import Folder
+
+LONGEST_COMMAND = 30_000  # the kernel takes an argument of 128 KiB
+
+
+@dataclass
+class Commands:
+    sandbox: Sandbox
+    workspace: Folder | None
+    fence: Fence
+    readable: Sequence[Path]
+    hidden: Sequence[Path]
+
+    @property
+    def tools(self) -> list[Tool]:
+        spec, root = self.sandbox.spec, self.workspace and str(self.workspace.root)
+        terms = (
+            f"in a sandbox with {'the' if spec.network else 'no'} network, for up to {spec.seconds:g} s. "
+            f"{'It starts in the workspace, and nothing else' if root else 'Nothing'} that it writes or starts is kept."
+        )
+        fields: Json = {"capabilities": ("shell",), "origin": digest(root, spec.model_dump()), "narrow": self._narrow}
+        command = text("For /bin/sh.", maxLength=LONGEST_COMMAND)
+        return [
+            own_tool("run_command", f"Run a shell command {terms}", self._shell, {"command": command}, **fields),
+            own_tool("run_python", f"Run a program in full Python {terms}", self._python, {"code": TEXT}, **fields),
+        ]
+
+    async def _narrow(self, tool: Tool, _run: Run, _arguments: Json) -> Tool:
+        try:
+            await asyncio.to_thread(self.sandbox.program)
+        except Unavailable as error:
+            raise ToolFailed(f"Nothing was run. {error}") from None
+        return tool
+
+    async def _shell(self, invocation: Invocation, command: str) -> str:
+        return await self._call(invocation, ["/bin/sh", "-c", command], "")
+
+    async def _python(self, invocation: Invocation, code: str) -> str:
+        return await self._call(invocation, ["python3", "-"], code)
+
+    async def _call(self, invocation: Invocation, command: Sequence[str], stdin: str) -> str:
+        await invocation.begin()
+        try:
+            outcome = await self.run(command, stdin)
+        except (Unavailable, OSError, ValueError) as error:
+            raise ToolFailed(str(error)) from None
+        if outcome.limit:
+            raise ToolFailed(
+                f"It was stopped at the {outcome.limit}, and may have done part of its work.\n{outcome.output}"
+            )
+        return f"[Exit code {outcome.code}.]\n" * bool(outcome.code) + outcome.output or "[Exit code 0, no output.]"
+
+    async def run(self, command: Sequence[str], stdin: str = "") -> Outcome:
+        mounts = await asyncio.to_thread(self._outside)
+        if not self.workspace:
+            return await self.sandbox.run(command, stdin, mounts, Path("/tmp"))
+        fencing = asyncio.ensure_future(asyncio.to_thread(self.fence.put_up, self.workspace))
+        try:
+            mounts += await asyncio.shield(fencing)
+            return await self.sandbox.run(command, stdin, mounts, self.workspace.root)
+        finally:
+            await asyncio.shield(self._take_down(fencing))
+
+    def _outside(self) -> list[Mount]:
+        wanted = [*(Mount(path, "read") for path in self.readable), *(Mount(path, "none") for path in self.hidden)]
+        return [mount for mount in wanted if mount.path.exists() and not mount.path.is_symlink()]
+
+    async def _take_down(self, fencing: asyncio.Future[list[Mount]]) -> None:
+        await asyncio.wait([fencing])
+        await asyncio.to_thread(self.fence.take_down)

@@ -1,0 +1,81 @@
+"""A server's prompts and resources as read-only tools for agents, under the rules that they have at `/mcp`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic_ai import ToolDefinition, ToolFailed
+
+from app.core.encoding import Json
+from app.core.run import Run
+from app.tools.mcp.names import name_for
+from app.tools.mcp.offers import listed_by
+from app.tools.mcp.pool import Pool
+from app.tools.mcp.server import Server
+from app.tools.own import text
+from app.tools.rules import Rule, rule_for
+from app.tools.tool import Invocation, Target, Tool
+
+LONGEST_DESCRIPTION = 1000
+
+
+@dataclass
+class Readers:
+    pool: Pool
+    server: Server
+    rules: Sequence[Rule]
+
+    def __iter__(self) -> Iterator[Tool]:
+        listing = self.server.listing
+        for prompt in listing.prompts:
+            arguments = prompt.get("arguments", [])
+            schema = {
+                "properties": {argument["name"]: text(argument.get("description", "")) for argument in arguments},
+                "required": [argument["name"] for argument in arguments if argument.get("required")],
+            }
+            about = f"Get the prompt '{prompt.get('title', prompt['name'])}'. {prompt.get('description', '')}"
+            reader = self._reader(Target("prompts/get", prompt["name"]))
+            yield from self._offered(reader, f"prompt_{prompt['name']}", about, schema)
+        if listing.resources:
+            about = f"Read a resource of {self.server.entry.name}, such as:\n{self._lines(listing.resources)}"
+            schema = {"properties": {"uri": text("Leave it out to list them all.")}}
+            lister = replace(self._reader(Target("resources/read", "read_resource")), invoke=self._list)
+            yield from self._offered(replace(lister, narrow=self._narrow), "read_resource", about, schema)
+
+    def _reader(self, target: Target, known_as: str | None = None) -> Tool:
+        return self.pool.reader(self.server.entry.name, known_as or target.name, target)
+
+    def _offered(self, reader: Tool, name: str, about: str, schema: Json) -> Iterator[Tool]:
+        config, prefixes = self.server.entry.config, self.pool.prefixes
+        if config and config.includes(name):
+            name += "." * (name in self.server.listing.tools)  # which gives it a hash
+            definition = ToolDefinition(
+                name=name_for(prefixes[self.server.entry.name], name, prefixes.values()),
+                description=about[:LONGEST_DESCRIPTION].strip(),
+                parameters_json_schema={"type": "object", **schema},
+            )
+            capabilities = tuple(config.capabilities)
+            yield replace(reader, definition=definition, aliases=tuple(reader.names), capabilities=capabilities)
+
+    async def _narrow(self, tool: Tool, _run: Run, arguments: Json) -> Tool:
+        if not (uri := arguments.get("uri")):
+            return tool
+        if not (offer := await self.pool.offers.resource(uri)):
+            raise ToolFailed("There is no such resource. Leave out `uri` to list them.")
+        reader = self._reader(Target("resources/read", uri), offer.own_name)
+        return replace(tool, invoke=reader.invoke, aliases=tuple(reader.names))
+
+    async def _list(self, _invocation: Invocation) -> str:
+        server = self.pool.servers.get(self.server.entry.name, self.server)
+        await server.reconnect()
+        if not server.connection:
+            raise ToolFailed(f"The server '{server.entry.name}' is down: {server.error}")
+        return self._lines([*await listed_by(server, "resourceTemplates"), *await listed_by(server, "resources")])
+
+    def _lines(self, resources: Sequence[Any]) -> str:
+        by_uri = {resource.get("uri") or resource["uriTemplate"]: resource for resource in resources}
+        return "\n".join(
+            f"{uri}: {resource.get('description') or resource['name']}"
+            for uri, resource in by_uri.items()
+            if rule_for(self._reader(Target("resources/read", uri)), self.rules).rule != "deny"
+        )

@@ -1,0 +1,1 @@
+"""Tools from OpenAPI and Swagger documents."""

@@ -1,0 +1,90 @@
+"""The tool with which a model runs a script that calls its other tools."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pydantic_ai import ToolFailed
+from pydantic_core import from_json, to_jsonable_python
+
+from app.core.encoding import as_text, plain
+from app.core.errors import innermost
+from app.core.loading import importing
+from app.sandbox.spec import SandboxSpec
+from app.tools.own import TEXT, own_tool
+from app.tools.tool import Invocation, Tool
+
+if TYPE_CHECKING:
+    from app.sandbox.monty import Request
+
+ANY_TOOL = "call_tool"
+DESCRIPTION = f"""\
+Run a Python script, to compute something or to make many tool calls and keep only what matters. You get what it \
+prints and the value of its last expression. Each of your tools is an async function with keyword arguments: \
+`await some_tool(a=1)`, or `await {ANY_TOOL}("some-tool", a=1)`. Use `asyncio.gather` for several at once. A result \
+that is a JSON object or list comes parsed, any other as text, and a failure raises RuntimeError. It is a subset of \
+Python, with modules such as json, re, math and datetime, and no packages, files, network or sleep.\
+"""
+
+
+def script_tool(spec: SandboxSpec) -> Tool:
+    run = partial(_run, spec)
+    return own_tool("run_code", DESCRIPTION, run, {"code": TEXT}, read_only=True, fixable=False, capabilities=("code",))
+
+
+async def _run(spec: SandboxSpec, invocation: Invocation, code: str) -> str:
+    if not (began := invocation.run.recall("began")):
+        invocation.run.record("began", began := time.time())
+    calls, monty = _Calls(invocation), await importing(lambda: import_module("app.sandbox.monty"))
+    ending = await monty.interpret(code, spec, began, calls.knows, calls.answer)
+    value = None if ending.value is None else as_text(to_jsonable_python(ending.value, fallback=repr, bytes_mode="hex"))
+    lines = [ending.printed.rstrip("\n"), value, ending.error]
+    lines += [f"{request.function} was not run, as it was never awaited." for request in ending.unawaited[:5]]
+    if calls.made and (ending.error or any(status == "unknown" for _, status in calls.made)):
+        made = ", ".join(f"{count} of {name} ({status})" for (name, status), count in calls.made.items())
+        lines.append(f"These calls were made, so take care before you repeat them: {made}.")
+    said = "\n".join(filter(None, lines)) or "It printed nothing."
+    if ending.error:
+        raise ToolFailed(said)
+    return said
+
+
+class _Calls:
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
+        self.made: Counter[tuple[str, str]] = Counter()
+
+    def knows(self, function: str) -> bool:
+        return function == ANY_TOOL or self._invocation.has_tool(function)
+
+    async def answer(self, requests: Sequence["Request"]) -> list[Any]:
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self._call(request)) for request in requests]
+        except ExceptionGroup as errors:
+            raise innermost(errors) from None
+        return [task.result() for task in tasks]
+
+    async def _call(self, request: "Request") -> Any:
+        name, *given = (
+            request.args if request.function == ANY_TOOL and request.args else (request.function, *request.args)
+        )
+        if name == self._invocation.call.tool:
+            return RuntimeError("A script can't run another.")
+        try:
+            arguments = plain({**dict(*given), **request.kwargs})
+        except (TypeError, ValueError):
+            return TypeError(f"{name} takes keyword arguments that can be JSON.")
+        result = await self._invocation.use(str(request.number), str(name), arguments)
+        self.made[str(name), result.notes["status"]] += 1
+        if result.notes["status"] != "success":
+            return RuntimeError(result.text)
+        with suppress(ValueError):
+            if result.text.lstrip().startswith(("{", "[")):
+                return from_json(result.text)
+        return result.text
