@@ -12,6 +12,9 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY app app
 RUN pip install --no-cache-dir --constraint constraints.txt . uv
+# The embedding model, so that tool search downloads nothing.
+ENV HF_HUB_CACHE=/opt/models
+RUN python -m app.knowledge.minilm && chmod -R a+rX /opt/models
 
 RUN useradd --create-home --uid 1000 narthex && install -d -o narthex -m 700 /data && install -d /config
 COPY mcp.json /config/

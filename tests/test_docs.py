@@ -7,12 +7,14 @@ from typing import get_args
 import pytest
 
 from app.catalog.loader import read_config
-from app.catalog.specs import AgentSpec
+from app.catalog.specs import AgentSpec, Config
 from app.core.errors import NarthexError
 from app.core.events import Event
 from app.core.run import Limits
 from app.core.settings import Settings
+from app.sandbox.spec import SandboxSpec
 from app.tools.mcp.config import read_servers
+from app.tools.openapi.spec import ApiSpec
 from tests.conftest import ROOT, program, require
 from tests.support.gateway import TOKEN, clean_environment
 from tests.support.model import call, script
@@ -27,7 +29,14 @@ def codes(error):
 
 def test_every_name_is_documented(gateway):
     names = [f"NARTHEX_{name.upper()}" for name in Settings.model_fields]
-    names += [*AgentSpec.model_fields, *Limits.model_fields, *codes(NarthexError)]
+    names += [
+        *AgentSpec.model_fields,
+        *Limits.model_fields,
+        *Config.model_fields,
+        *ApiSpec.model_fields,
+        *SandboxSpec.model_fields,
+        *codes(NarthexError),
+    ]
     names += [event.type for event in get_args(get_args(Event)[0])]
     assert [name for name in names if f"`{name}`" not in MANUAL] == []
     routes = [re.sub(r"\{\w+\}", "{id}", path) for path in gateway.get("/openapi.json")["paths"]]
@@ -44,10 +53,10 @@ def test_links_lead_somewhere():
 def test_the_config_examples_load(tmp_path):
     for example in re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL):
         (tmp_path / "narthex.yaml").write_text(example)
-        assert read_config(tmp_path / "narthex.yaml").approvals
-    (example,) = re.findall(r"```json\n(.*?)```", MANUAL, re.DOTALL)
-    (tmp_path / "mcp.json").write_text(example)
-    assert all(entry.config for entry in read_servers(tmp_path / "mcp.json", {"TICKETS_TOKEN": "t"}).values())
+        assert read_config(tmp_path / "narthex.yaml").model_fields_set
+    for example in re.findall(r"```json\n(.*?)```", MANUAL, re.DOTALL):
+        (tmp_path / "mcp.json").write_text(example)
+        assert all(entry.config for entry in read_servers(tmp_path / "mcp.json", {"TICKETS_TOKEN": "t"}).values())
 
 
 def test_the_support_example(launch):

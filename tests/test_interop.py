@@ -1,6 +1,7 @@
 """Other people's clients, servers and models."""
 
 import json
+import signal
 import subprocess
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from tests.conftest import outside, program, require
 from tests.support.gateway import TOKEN, eventually, free_port, listening
 from tests.support.model import call, chunk, say, script
+from tests.support.site import Site
 
 NODE = Path(__file__).parent / "node"
 
@@ -121,3 +123,18 @@ def test_a_real_model_behind_llama_cpp(launch, model, chat):
             assert gateway.ask("Say hello.", chat).last["error"] is None
         finally:
             llama.kill()
+
+
+def test_the_browser_specialist_works_a_real_browser(launch, node):
+    options = ["--headless", "--isolated", "--no-sandbox", "--executable-path", program("chromium")]
+    server = {"command": node, "args": [str(NODE / "node_modules/@playwright/mcp/cli.js"), *options]}
+    config = {"approvals": [{"tools": "pw_*", "rule": "allow"}]}
+    gateway = launch(config, {"pw": server | {"capabilities": ["browser"]}})
+    eventually(gateway.tools)
+    with Site() as site:
+        site.answers["/"] = [(200, {"content-type": "text/html"}, "<script>document.title = 6 * 7</script>")]
+        task = script(call(("pw_browser_navigate", {"url": site.url})))
+        said = gateway.ask(script(call(("narthex_hand_over", {"specialist": "browser", "task": task})))).text
+        site.shutdown()
+    gateway.stop(signal.SIGTERM)
+    assert "Title: 42" in said

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -15,8 +16,8 @@ from tests.support.model import call, script
 LIMITS = {"seconds": 4, "memory_mb": 200, "processes": 40, "output_bytes": 5000}
 ALLOWED = [{"tools": "narthex_run_*", "rule": "allow"}]
 FILES = {".env": "MY_SECRET=hush-hush\n", "CLAUDE.md": "Use tabs.", ".git/config": "", "notes.txt": "hello\n"}
-PROGRAMS = {"bubblewrap": "bwrap", "firejail": "firejail", "podman": "podman"}
-# nsjail is in no distribution's packages, and Docker needs a daemon.
+PROGRAMS = {"bubblewrap": "bwrap", "firejail": "firejail"}
+# Debian has no nsjail, and containers need a machine that is set up for them.
 KINDS = [*PROGRAMS, *os.environ.get("TEST_SANDBOXES", "").split()]
 IMAGE = "localhost/narthex-test"
 
@@ -71,11 +72,12 @@ def test_a_command_works_in_the_workspace(boxed):
 def test_it_sees_no_secret_and_no_other_file(boxed, tmp_path):
     (tmp_path / "private").write_text("hush-hush")
     files = f".env narthex.yaml .narthex/narthex.db {tmp_path}/private {__file__} /etc/shadow /proc/*/environ"
-    said = run(boxed, f"env; head -c 300 {files}; touch /usr/bin/x /etc/x /x {tmp_path}/x")
-    assert [
-        seen for seen in ("hush-hush", API_KEY, "approvals", "SQLite", "real sandbox", "root:") if seen in said
-    ] == []
-    assert [path for path in ("/usr/bin/x", "/etc/x", "/x", tmp_path / "x") if os.path.exists(path)] == []  # noqa: PTH110
+    elsewhere = [Path(folder, unique()) for folder in ("/", "/etc", "/usr", "/var/tmp", tmp_path)]
+    said = run(boxed, f"env; head -c 300 {files}; touch {' '.join(map(str, elsewhere))}")
+    written = [(path, path.unlink()) for path in elsewhere if path.exists()]
+    seen = [text for text in ("hush-hush", API_KEY, "approvals", "SQLite", "real sandbox", "root:") if text in said]
+    assert (seen, written) == ([], [])
+    assert run(boxed, "echo scratch > /tmp/file; cat /tmp/file") == "scratch\n"
 
 
 def test_it_cannot_change_the_config_the_notes_or_the_skills(boxed):

@@ -5,15 +5,14 @@ import sys
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import app
 from app.catalog.specs import Config
 from app.core.errors import ConfigError
 from app.core.settings import Settings
-from app.sandbox.process import Sandbox
 from app.sandbox.spec import SandboxSpec
 from app.tools import skills
-from app.tools.commands import Commands
 from app.tools.mcp.config import Entry
 from app.tools.scripts import script_tool
 from app.tools.toolbox import Equipment
@@ -22,6 +21,9 @@ from app.tools.workspace.fence import Fence
 from app.tools.workspace.files import Files
 from app.tools.workspace.folder import Folder, is_under
 from app.tools.workspace.notes import NOTES
+
+if TYPE_CHECKING:
+    from app.tools.commands import Commands
 
 BUILTIN = Path(__file__).with_name("builtin")
 WORKSPACE_SKILLS = ".agents/skills"
@@ -42,9 +44,12 @@ class Outfitter:
         return Equipment(self._servers, config.openapi, config.approvals, own, workspace, *self._skills)
 
     @cached_property
-    def commands(self) -> Commands | None:
+    def commands(self) -> "Commands | None":
         if not (self._config.sandbox or self._root):
             return None
+        from app.sandbox.process import Sandbox  # here, to spare the memory of a gateway that has no sandbox
+        from app.tools.commands import Commands
+
         spec = self._config.sandbox or SandboxSpec()
         readable = [self._existing(f"sandbox.mounts.{n}", name) for n, name in enumerate(spec.mounts)]
         readable += [skill.folder.root for skill in self._skills[0].values() if skill.by_default]

@@ -8,7 +8,7 @@ ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) el
 Texts = Annotated[list[str], ONE_OR_MANY]
 
 
-class Spec(BaseModel, extra="forbid"):
+class Spec(BaseModel, extra="forbid", defer_build=True):
     @model_validator(mode="before")
     @classmethod
     def _blank_means_unset(cls, fields: Any) -> Any:

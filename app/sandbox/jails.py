@@ -74,16 +74,19 @@ def _firejail(plan: Plan) -> Iterator[str]:
     yield from ("--dbus-user=none", "--dbus-system=none", f"--private-etc={','.join((*ETC, *CERTIFICATES))}")
     yield from ["--net=none"] * (not plan.spec.network)
     shown = [path for path, access in plan.mounts if access != "none" and path.parts[1] != "etc"]
-    for top in sorted(Path("/").iterdir()):
-        if top in SYSTEM or top.name == "etc":
-            yield f"--read-only={top}"
-        elif inside := [path for path in shown if path.is_relative_to(top)]:
+    for top in sorted([*Path("/").iterdir(), *Path("/run").iterdir()]):
+        if top in SYSTEM or str(top) == "/etc":
+            continue
+        if inside := [path for path in shown if path.is_relative_to(top)]:
             outermost = [path for path in inside if not any(path.parent.is_relative_to(other) for other in inside)]
             yield from (f"--whitelist={path}" for path in outermost if path != top)
-        elif top.name not in ("proc", "dev", "tmp"):
+        elif str(top) not in ("/proc", "/dev", "/tmp", "/run", "/run/firejail"):
             yield f"--blacklist={top}"
-    options = {"write": "--read-write", "read": "--read-only", "none": "--blacklist"}
-    yield from (f"{options[access]}={path}" for path, access in plan.mounts if path.parts[1] != "etc")
+    yield from ("--read-only=/", "--read-write=/tmp")
+    # It makes a path a mount only to change its access.
+    options = {"write": ["--read-only", "--read-write"], "read": ["--read-only"], "none": ["--blacklist"]}
+    for path, access in plan.mounts:
+        yield from (f"{option}={path}" for option in options[access] if path.parts[1] != "etc")
     yield "--"
 
 

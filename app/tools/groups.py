@@ -20,7 +20,8 @@ VERBS = frozenset(
     """add analyze apply approve archive assign build bulk calculate cancel change check clear close compare convert
     copy count create delete describe disable download edit enable execute export extract fetch find generate get
     import insert list load lookup make merge modify move open patch post put query rate read remove rename replace
-    reset retrieve run save search send set share show start stop submit sync update upload validate view write""".split()  # noqa: SIM905
+    reset retrieve run save search send set share show start stop submit sync update upload validate view
+    write""".split()  # noqa: SIM905
 )
 
 

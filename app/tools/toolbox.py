@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from app.core.redaction import Redactor
 from app.core.settings import Settings
@@ -12,13 +13,15 @@ from app.tools.mcp.config import Entry
 from app.tools.mcp.names import prefixes_for
 from app.tools.mcp.pool import Pool
 from app.tools.mcp.readers import Readers
-from app.tools.openapi.api import Api
 from app.tools.openapi.spec import ApiSpec
 from app.tools.rules import Rule
 from app.tools.search import Search
 from app.tools.skills import Skill
 from app.tools.tool import Change, Sampler, Tool
 from app.tools.workspace.folder import Folder
+
+if TYPE_CHECKING:
+    from app.tools.openapi.api import Api
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,8 @@ class Toolbox:
         """Gives the servers that were started, restarted and stopped."""
         self.equipment, before, self.apis, self._readers = equipment, self.apis, {}, {}
         for name, spec in equipment.apis.items():
+            from app.tools.openapi.api import Api  # here, to spare the memory of a gateway that has no API
+
             old = before.pop(name, None)
             api = self.apis[name] = old or Api(name, self._settings, self._redact, self._cache, self._collect)
             api.load(spec, list(prefixes_for(equipment.servers).values()), list(equipment.apis))
