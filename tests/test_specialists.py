@@ -36,7 +36,7 @@ def test_a_specialist_is_listed_handed_over_to_addressed_and_rebuilt(launch, mod
         listed | {"_meta": {"fastmcp": {"tags": ["Trips" if n < 18 else "Home"]}}} for n, listed in enumerate(tools)
     ]
     (gateway.folder / "big.json").write_text(json.dumps(tagged))
-    assert list(gateway.restart().agents()) == ["assistant", "big_home", "big_home_2", "big_trips"]
+    assert list(gateway.restart().agents()) == ["assistant", "big_home_hotel", "big_home_recipe", "big_trips"]
     gateway.decide(request)  # the run keeps the specialist that it had
     assert (gateway.attach(stream.run_id).finish().last["output"], gateway.effects(line)) == (f"did {line}", 1)
     assert "Did you mean 'big_trips'" in gateway.ask(hand_over("big_trip")).text

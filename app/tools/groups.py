@@ -5,7 +5,7 @@ It uses no embeddings, so that the groups are the same at every start.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import heappop, heappush
@@ -51,13 +51,25 @@ def group(tools: Sequence[Tool]) -> list[Group]:
     """By tag, or else by what the name is about. Small groups then join those that share their words."""
     nouns = {tool: _nouns(tool.own_name) for tool in tools}
     uses = Counter(noun for tool in tools for noun in set(nouns[tool]))
-    alike: defaultdict[str, list[tuple[str, Tool]]] = defaultdict(list)
+    topics = {}
     for tool in sorted(tools, key=lambda tool: (nouns[tool], tool.own_name)):
-        telling = [noun for noun in nouns[tool] if uses[noun] <= max(len(tools) * 0.8, 1)]
-        subject = "_".join(words_of(tool.tags[0])) if tool.tags else next(iter(telling), "other")
-        alike[" ".join(terms_of(subject))].append((subject, tool))
-    groups = _Merger([part for members in alike.values() for part in Group(members).split()]).merge()
+        tag = words_of(tool.tags[0]) if tool.tags else []
+        telling = [noun for noun in nouns[tool] if uses[noun] <= max(len(tools) * 0.8, 1) and noun not in tag]
+        topics[tool] = [*filter(None, ["_".join(tag)]), *telling] or ["tools"]
+    groups = _Merger(list(_divide(topics, 1))).merge()
     return sorted(groups, key=lambda group: (group.subjects, group.tools[0].own_name))
+
+
+def _divide(topics: dict[Tool, list[str]], depth: int) -> Iterator[Group]:
+    """A subject with too many tools is divided by the next word of their names."""
+    alike: defaultdict[str, dict[Tool, list[str]]] = defaultdict(dict)
+    for tool, words in topics.items():
+        alike[" ".join(terms_of(" ".join(words[:depth])))][tool] = words
+    for some in alike.values():
+        if len(some) > MOST and depth == 1:
+            yield from _divide(some, 2)
+        else:
+            yield from Group([("_".join(words[:depth]), tool) for tool, words in some.items()]).split()
 
 
 def _nouns(name: str) -> list[str]:
