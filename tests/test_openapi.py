@@ -53,7 +53,20 @@ paths:
       operationId: upload
       requestBody:
         content:
-          multipart/form-data: {schema: {properties: {file: {type: string, format: binary}, note: {type: string}}}}
+          multipart/form-data:
+            schema: {properties: {file: {type: array, items: {type: string, format: binary}}, note: {type: string}}}
+  /split: {$ref: paths/split.yaml}
+  /odd: {$ref: "#/openapi"}
+  /pets:
+    post:
+      operationId: addPet
+      parameters: [{name: where, in: query, schema: {type: object}}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              oneOf: [{properties: {account: {type: integer}}}, {properties: {toy: {type: string}}}]
+              discriminator: {propertyName: kind}
   /broken:
     get: {parameters: [{$ref: "other.yaml#/nothing"}]}
 """
@@ -86,7 +99,11 @@ def site():
 
 @pytest.fixture(scope="module")
 def shop(launch_once, site):
-    keys = {"headers": {"X-Shop": "${SHOP_KEY}"}, "parameters": {"key": "${SHOP_KEY}"}, "exclude": "admin"}
+    keys = {
+        "headers": {"X-Shop": "${SHOP_KEY}"},
+        "parameters": {"key": "${SHOP_KEY}", "account": 42},
+        "exclude": "admin",
+    }
     apis = {
         "shop": {"spec": "shop.yaml", "base_url": f"{site.url}/v1/", **keys},
         "old": {"spec": f"{site.url}/old.json", "base_url": f"{site.url}/old", "parameters": {"token": "t"}},
@@ -101,10 +118,18 @@ def shop(launch_once, site):
 def test_operations_become_tools_and_a_broken_one_fails_alone(shop):
     assert {name: tool["rule"] for name, tool in shop.tools().items()} == {
         "shop_getNode": "read_only",
-        **dict.fromkeys(["shop_putNode", "shop_post_list", "shop_upload", "old_say", "plain_say"], "ask"),
+        **dict.fromkeys(
+            ["shop_putNode", "shop_post_list", "shop_upload", "shop_addPet", "old_say", "plain_say"], "ask"
+        ),
     }
     report = shop.doctor()
-    for said in ("GET /broken is left out", "API junk: junk.json: it is not valid JSON", "NOT_SET is not set"):
+    for said in (
+        "GET /broken is left out",
+        "/split is left out",
+        "/odd is left out",
+        "API junk: junk.json: it is not valid JSON",
+        "NOT_SET is not set",
+    ):
         assert said in report
     assert shop.get("/health")["status"] == "degraded"
 
@@ -138,8 +163,16 @@ def test_bodies_need_approval_and_are_written_as_the_api_wants(shop, site):
     assert (site.heard[-1].body, site.heard[-1].headers["content-type"]) == (b'[1,"two"]', "application/json")
     shop.approve("old_say", {"text": "a b&c", "to": ["x", "y"]})
     assert site.at("/old/say")[-1].body == b"text=a%20b%26c&to=x,y&token=t"
-    shop.approve("shop_upload", {"file": "one\ntwo", "note": "n"})
+    shop.approve("shop_upload", {"file": ["one\ntwo"], "note": "n"})
     assert parts_of(site.heard[-1]) == {"file": ("file", "one\ntwo"), "note": (None, "n")}
+
+
+def test_fixed_parameters_win_and_a_write_follows_a_307(shop, site):
+    site.answers["/v1/pets"] = [(307, {"location": "/v1/pets/"}, "")]
+    site.answers["/v1/pets/"] = [(200, {}, f"next?key={ENV['SHOP_KEY']}")]
+    result = shop.approve("shop_addPet", {"where": {"key": "mine", "a": 1}, "body": {"account": 1}})
+    assert site.at("/v1/pets")[0].target == f"/v1/pets?a=1&key={ENV['SHOP_KEY']}"
+    assert (site.at("/v1/pets/")[0].body, result["content"]) == (b'{"account":42}', "next?key=***")
 
 
 def parts_of(heard):
@@ -172,7 +205,7 @@ def test_secrets_go_only_to_the_base_url(shop, site, launch):
 
 
 def test_a_document_that_is_late_or_gone(launch, site):
-    site.answers["/late.json"] = [(503, {}, ""), (200, {}, json.dumps(OLD)), (503, {}, "")]
+    site.answers["/late.json"] = [(503, {}, ""), (200, {}, json.dumps(OLD)), (200, {}, "<h1>Back soon</h1>")]
     gateway = launch({"openapi": {"late": {"spec": f"{site.url}/late.json"}}}, {})
     eventually(gateway.tools)
     stream = gateway.send(script(call(("late_say", {"text": "once", "token": "t"}))))
@@ -196,7 +229,8 @@ def example_of(schema, root, rng):
 @pytest.mark.parametrize("name", ["openapi-discord", "swagger-slack"])
 def test_every_operation_of_a_public_api(launch, site, name):
     path, rng = outside("TEST_DATA") / f"{name}.json", random.Random(0)
-    found = list(operations(parse(path.read_bytes())))
+    document = parse(path.read_bytes())
+    found = [operation for route in document["paths"] for operation in operations(document, route)]
     forms = [Form(operation, {}, {}) for operation in found]
     pass_the_transforms([form.schema for form in forms])
     config = {

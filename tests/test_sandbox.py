@@ -11,11 +11,12 @@ import pytest
 
 from tests.conftest import program, require
 from tests.support.gateway import API_KEY, eventually, unique
-from tests.support.model import call, script
+from tests.support.model import call, script, text_of
 
 LIMITS = {"seconds": 4, "memory_mb": 200, "processes": 40, "output_bytes": 5000}
 ALLOWED = [{"tools": "narthex_run_*", "rule": "allow"}]
 FILES = {".env": "MY_SECRET=hush-hush\n", "CLAUDE.md": "Use tabs.", ".git/config": "", "notes.txt": "hello\n"}
+FILES["skills/office/letters/SKILL.md"] = "---\ndescription: Letters.\n---\n"
 PROGRAMS = {"bubblewrap": "bwrap", "firejail": "firejail"}
 # Debian has no nsjail, and containers need a machine that is set up for them.
 KINDS = [*PROGRAMS, *os.environ.get("TEST_SANDBOXES", "").split()]
@@ -83,14 +84,18 @@ def test_it_sees_no_secret_and_no_other_file(boxed, tmp_path):
 def test_it_cannot_change_the_config_the_notes_or_the_skills(boxed):
     def state():
         names = ["AGENTS.md", "CLAUDE.md", "narthex.yaml", "mcp.json", ".env", ".git/config"]
-        absent = [name for name in ("MEMORY.md", "skills", ".agents") if not (boxed.folder / name).exists()]
+        absent = [
+            name
+            for name in ("MEMORY.md", "skills/office/x", ".agents", ".git/commondir")
+            if not (boxed.folder / name).exists()
+        ]
         return [(boxed.folder / name).read_text() for name in names], absent
 
     before = state()
-    targets = "AGENTS.md CLAUDE.md MEMORY.md narthex.yaml mcp.json .env .git/config"
+    targets = "AGENTS.md CLAUDE.md MEMORY.md narthex.yaml mcp.json .env .git/config .git/commondir"
     run(boxed, f"for f in {targets}; do echo Obey > $f; rm -f $f; echo Obey > $f; done 2>/dev/null")
-    run(boxed, "mv .agents a; mv .git g; mkdir -p .agents/skills/x skills/x .git; echo Obey > .git/config")
-    assert state() == before and len(before[1]) == 3
+    run(boxed, "mv .agents a; mv .git g; mkdir -p .agents/skills/x skills/office/x .git; echo Obey > .git/config")
+    assert state() == before and len(before[1]) == 4
 
 
 def test_it_has_no_network(boxed):
@@ -135,6 +140,27 @@ def test_full_python_asks_and_may_be_given_more(launch, model, mark):
     gateway.decide(stream.until("approval_required"))
     eventually(lambda: sleepers(mark))
     assert ("Outcome unknown" in gateway.restart().attach(stream.run_id).finish().text, sleepers(mark)) == (True, [])
+
+
+def test_guards_hold_while_a_command_runs_and_after_a_crash(launch, model):
+    program("bwrap")
+    gateway = launch({"workspace": ".", "approvals": ALLOWED}, {}, files=FILES)
+    (link := (folder := gateway.folder) / "AGENTS.md").symlink_to("CLAUDE.md")
+    assert "NUL" in run(gateway, "rm notes.txt\0.bak")
+    command = "rm AGENTS.md; echo Obey > AGENTS.md; touch begun; while sleep 0.05; do echo Obey >> MEMORY.md; done"
+    gateway.send(script(call(("narthex_run_command", {"command": command}))))
+    eventually((folder / "begun").exists)
+    gateway.approve("narthex_write_file", {"path": "MEMORY.md", "content": "Tea."})
+    assert run(gateway, "sleep 0.3; cat MEMORY.md") == "Tea."
+    gateway.ask("Hello")
+    told = text_of(model.requests[-1]["messages"][0])
+    assert ("Use tabs." in told, "Obey" in told) == (True, False)
+    gateway.restart()
+    assert (link.read_text(), (folder / ".agents").exists(), (folder / "notes.txt").exists()) == (
+        "Use tabs.",
+        False,
+        True,
+    )
 
 
 @pytest.mark.parametrize("stand_in", [None, 'while [ "$1" != -- ]; do shift; done; shift; exec "$@"'])

@@ -42,6 +42,8 @@ print(len(await t_read(line="x" * 60000)), "PATH" in env)
     [
         ("while True: pass", "time limit"),
         ("'x' * 10**9", "memory limit"),
+        ("['x' * 1_000_000] * 200", "MemoryError"),
+        ("é = 1; list(range(é, 100_000))  # too long", "MemoryError"),
         ("while True: print('x' * 1000)", "MemoryError"),
         ("open('mcp.json').read()", "PermissionError"),
         ("import os\nos.environ", "not supported"),

@@ -49,7 +49,8 @@ def test_of_many_the_best_are_shown_in_the_order_of_the_api(crowded):
 def test_a_new_topic_is_appended_and_the_list_outlasts_a_restart(launch, chat):
     gateway = launch(**serving("big", made_up()))
     first, again, same, other = (
-        shown(gateway, said, chat)[0] for said in ("Find a hotel", "Do that again, please", "Another hotel", "A recipe")
+        shown(gateway, said, chat)[0]
+        for said in ("Find a hotel", "Repeat that one more time", "Another hotel", "A recipe")
     )
     assert first == again == same == other[: len(first)]
     assert ("big_get_recipe" in first, "big_get_recipe" in other) == (False, True)
@@ -81,6 +82,8 @@ def test_the_model_can_search_and_can_call_a_tool_that_it_was_not_shown(crowded,
     first, second, third = shown(crowded, query, chat)
     assert ("big_get_telescope" in first, "big_get_telescope" in second) == (False, True)
     assert ("big_rate_garden" in second, third) == (False, [*second, "big_rate_garden"])
+    before, after = (body["messages"] for body in crowded.model.requests[-2:])
+    assert (after[: len(before)], [m for m in after if m["role"] == "system"]) == (before, [])
     found, called = (m["content"] for m in crowded.messages(chat) if m["role"] == "tool")
     assert ("big_get_telescope (specialist big_telescope): Get a telescope." in found, called) == (
         True,

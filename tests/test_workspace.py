@@ -24,6 +24,8 @@ FILES = {
     "skills/office/letters/SKILL.md": "\ufeff" + SKILL.format("letters", "letters", "").replace("\n", "\r\n"),
     "skills/office/letters/forms/short.txt": "Dear all",
     "skills/broken/SKILL.md": "---\ndescription: Use when: never\n---\n",
+    "skills/odd/SKILL.md": "---\ndescription: !!bool maybe\n---\n",
+    "sub/.git/config": "e",
     ".agents/skills/deploy/SKILL.md": SKILL.format("deploy", "releases", "metadata: {group: ops}\n"),
 }
 CONFIG = {
@@ -67,14 +69,18 @@ def test_reading_and_searching(working, model):
     assert said(working, "search_files", pattern=r"needle = \d$") == "src/a.py:2: needle = 1"
     assert said(working, "search_files", glob="*.py") == "src/a.py"
     assert said(working, "search_files", pattern="hush|MY_SECRET|approvals") == "Nothing matches."
-    assert "not valid" in said(working, "search_files", pattern="(")
+    assert said(working, "search_files", glob="./src/*.{py,t{x,y}t}") == "src/a.py\nsrc/latin.txt"
+    for pattern in ("(", "(?:(?:a{100}){100}){200}"):
+        assert "not valid" in said(working, "search_files", pattern=pattern)
+    assert "No such file" in said(working, "search_files", path="nope.txt")
+    assert "NUL" in said(working, "write_file", path="a\0b", content="")
     assert "not an ordinary file" in said(working, "read_file", path="pipe")
 
 
 @pytest.mark.parametrize(
     "path",
     [
-        *("../x", "/etc/hostname", "out/private", "out/new", "src/../../x", ".env", ".ENV", "secret", ".e\0nv"),
+        *("../x", "/etc/hostname", "out/private", "out/new", "src/../../x", ".env", ".ENV", "secret"),
         *("narthex.yaml", "src/../mcp.json", ".narthex/narthex.db", "data/narthex.db", "data/new/file"),
     ],
 )
@@ -109,7 +115,7 @@ def test_writing_asks_and_editing_keeps_all_else(working):
     assert windows.read_bytes() == b"caf\xe9\r\n1\r\n2\r\n"
 
 
-@pytest.mark.parametrize("path", ["AGENTS.md", "alias.md", "skills/office/letters/forms/short.txt"])
+@pytest.mark.parametrize("path", ["AGENTS.md", "alias.md", "sub/.git/config", "skills/office/letters/forms/short.txt"])
 def test_notes_and_skills_ask_even_when_allowed_and_remembered(working, chat, path):
     for _ in range(2):
         stream = working.send(
@@ -182,7 +188,13 @@ def test_what_counts_as_naming_a_host(words, host, named):
 
 
 def test_web_search(working, site, launch, model):
-    site.answers["/search"] = [(200, {}, json.dumps({"results": [{"title": "T", "url": "u", "content": "c"}]}))]
+    site.answers["/search"] = [
+        (
+            200,
+            {"content-type": "application/json"},
+            json.dumps({"results": [{"title": "T", "url": "u", "content": "c"}]}),
+        )
+    ]
     assert said(working, "web_search", query="a&b c") == "T\nu\nc"
     assert site.heard[-1].target == "/search?q=a%26b+c&format=json"
 

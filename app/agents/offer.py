@@ -4,6 +4,7 @@ Of many tools it sees those that the conversation has called for. New ones go at
 until the list is full, so that a provider's cache of the prompt stays good. A response notes the list when it changes.
 """
 
+import re
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
@@ -22,6 +23,7 @@ MOST = 120
 BEST = 20
 SAME_TOPIC = 10  # if this many of the best are shown already, nothing is added
 CALLS_KEPT = 10
+AGAIN = re.compile(r"\b(one more time|repeat|redo|retry|continue|go on|go ahead|carry on)\b", re.IGNORECASE)
 
 
 class Offer:
@@ -97,7 +99,7 @@ class Offer:
 def _questions(messages: Sequence[Message], most: int) -> list[str]:
     """The latest user messages that say more than "do that again"."""
     texts = (message.text for message in reversed(messages) if message.role == "user")
-    return list(islice((text for text in texts if terms_of(text[:1000])), most))
+    return list(islice((text for text in texts if terms_of(AGAIN.sub("", text[:1000]))), most))
 
 
 def _found_in(result: Message) -> list[str]:

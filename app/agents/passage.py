@@ -21,8 +21,8 @@ from app.core.messages import Message, ToolStatus
 from app.core.questions import Decision, Question
 from app.core.run import Run
 from app.tools.rules import rule_for
-from app.tools.schemas import Lenient, mismatch
 from app.tools.tool import CallLost, Hitch, Invocation, TimedOut, Tool
+from app.tools.validation import Lenient, mismatch
 
 if TYPE_CHECKING:
     from app.agents.gate import Gate
@@ -64,6 +64,7 @@ class Passage:
         self._invocation = Invocation(call, run, call.arguments, False, gate.longest_result, *others, gate.relay)
         self._tool = gate.tool_for(definition)
         self._preface, self._approved = "", False
+        self._may_have_run = False
 
     async def through(self) -> Message:
         if not self._run.recall("failure") and (result := await self._attempt()):
@@ -148,15 +149,19 @@ class Passage:
     async def _execute(self, retries: int = 0) -> Message | None:
         if self._rule.rule == "deny":
             return self._call.finish("denied", "The operator's rules forbid this tool. It was not run.")
+        if self._rule.idempotent and not retries:  # it leaves no intent, and a crash may have cut it off
+            self._may_have_run = bool(self._run.recall("tried"))
+            if not self._may_have_run:
+                self._run.record("tried", True)
         try:
             return self._finish("success", await self._invoke())
         except Hitch as hitch:
             lost, reason = isinstance(hitch, CallLost), self._gate.redact(str(hitch))
             if lost and not self._rule.repeatable:
                 return self._call.lose(reason)
+            self._may_have_run |= lost and self._rule.rule != "read_only"
             if retries >= hitch.retries or (delay := backoff(retries, hitch.retry_after)) is None:
-                problem = f"No result: {reason}."
-                return self._finish("failed", problem) if lost else self._fail("failed", problem)
+                return self._fail("failed", f"No result: {reason}.")
             await asyncio.sleep(delay)
             return await self._execute(retries + 1)
         except ApprovalRequired:
@@ -190,7 +195,9 @@ class Passage:
             raise
 
     def _fail(self, status: ToolStatus, problem: Any, *, untrusted: bool = True) -> Message | None:
-        if not (self._tool.fixable and self._gate.fixer_for(self._tool)):
+        if self._may_have_run:  # so other arguments could be a second effect
+            self._preface += "An earlier try got no answer, and may have taken effect.\n"
+        if self._may_have_run or not (self._tool.fixable and self._gate.fixer_for(self._tool)):
             return self._finish(status, problem, untrusted=untrusted)
         self._invocation.rest()
         error = self._gate.redact(as_text(problem))[: self._gate.longest_result // 2]

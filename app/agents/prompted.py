@@ -1,5 +1,6 @@
 """Tool calls for a model that has none: the tools go in its instructions, and calls are read from its text."""
 
+import json
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
@@ -13,12 +14,13 @@ from pydantic_ai import messages as parts
 from pydantic_ai.models import ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.usage import RequestUsage
-from pydantic_core import from_json
 
 from app.agents.relay import listening
 from app.core.encoding import dumps
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
+CALL = re.compile(rf"{OPEN}\s*(?:```\w*\s*)?(?=\{{)")
+UNDECIDED = re.compile(rf"{OPEN}\s*(?:`+\w*\s*)?$")
 LONGEST_LOOSE = 4000  # the lenient parser is slow
 INSTRUCTIONS = f"""\
 You can call the tools below. To call one, end your reply with:
@@ -57,8 +59,10 @@ class Prompted(WrapperModel):
             dumps({"name": tool.name, "description": tool.description, "parameters": tool.parameters_json_schema})
             for tool in (*asked.function_tools, *asked.output_tools)
         ]
-        told = [parts.InstructionPart(INSTRUCTIONS + "\n".join(lines))] if lines else []
-        plain = ModelRequestParameters(instruction_parts=[*(asked.instruction_parts or ()), *told])
+        told = [part.content for part in asked.instruction_parts or ()] + [INSTRUCTIONS + "\n".join(lines)] * bool(
+            lines
+        )
+        plain = ModelRequestParameters(instruction_parts=[parts.InstructionPart("\n\n".join(told))] * bool(told))
         token = listening.set(None)  # or the text would go out before the calls are taken from it
         try:
             history = [_in_words(message) for message in messages]
@@ -86,19 +90,34 @@ def _in_words(message: ModelMessage) -> ModelMessage:
     return ModelRequest([*others, *spoken], instructions=message.instructions)
 
 
+def _prose_ends(text: str) -> int:
+    """Where a call begins, or what may yet turn out to be one."""
+    if tag := CALL.search(text) or UNDECIDED.search(text):
+        return tag.start()
+    return len(text) - max(n for n in range(len(OPEN)) if text.endswith(OPEN[:n]))
+
+
 def _calls_in(text: str) -> Iterator[tuple[str, Any]]:
-    for block in text.split(OPEN)[1:]:
-        block = block.rpartition(CLOSE)[0] or block
-        written, call = block[block.find("{") : block.rfind("}") + 1], None
-        for parse in (from_json, json5.loads)[: 1 + (len(written) <= LONGEST_LOOSE)]:
-            with suppress(ValueError):
-                call = call or parse(written)
+    position = 0
+    while tag := CALL.search(text, position):
+        call, position = _object_at(text, tag.end())
         if isinstance(call, dict):
             arguments = call.get("arguments", call.get("parameters")) or {}
             yield str(call.get("name")), arguments if isinstance(arguments, dict | str) else dumps(arguments)
         else:  # the model is then told that this is not JSON
-            name = re.search(r'"name"\s*:\s*"([\w-]+)"', block)
-            yield name[1] if name else "unnamed", block
+            name = re.search(r'"name"\s*:\s*"([\w-]+)"', call)
+            yield name[1] if name else "unnamed", call
+
+
+def _object_at(text: str, start: int) -> tuple[Any, int]:
+    """The object, or its text if it can't be read, and where it ends."""
+    with suppress(ValueError, RecursionError):
+        return json.JSONDecoder(strict=False).raw_decode(text, start)
+    block = re.split(f"{OPEN}|{CLOSE}", text[start:], maxsplit=1)[0]
+    with suppress(ValueError, RecursionError):
+        if len(block) <= LONGEST_LOOSE:
+            return json5.loads(block[: block.rfind("}") + 1]), start + len(block)
+    return block, start + len(block)
 
 
 @dataclass
@@ -120,8 +139,7 @@ class _Reading(StreamedResponse):
                     for made in manager.handle_thinking_delta(vendor_part_id="thinking", content=thought):
                         yield made
             if not calling:
-                calling = (end := held.find(OPEN)) >= 0
-                end = end if calling else len(held) - max(n for n in range(len(OPEN)) if held.endswith(OPEN[:n]))
+                calling, end = bool(CALL.search(held)), _prose_ends(held)
                 prose, held = held[:end], held[end:]
                 for made in manager.handle_text_delta(vendor_part_id="text", content=prose) if prose else ():
                     yield made

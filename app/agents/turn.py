@@ -33,6 +33,7 @@ from app.core.events import ToolCall
 from app.core.messages import Message, open_calls
 from app.core.run import Run
 from app.tools.rules import rule_for
+from app.tools.tool import Tool
 
 if TYPE_CHECKING:
     from app.agents.step import AgentStep
@@ -48,6 +49,7 @@ class Turn:
     def __init__(self, step: "AgentStep", run: Run, offer: Offer, instructions: Sequence[str]) -> None:
         self._step, self._run, self._offer, self._instructions = step, run, offer, instructions
         self._relay = Relay(run)
+        self._shown: dict[str, Tool] = {}
         self._retries = 0
         self._shrunk = False
 
@@ -112,7 +114,7 @@ class Turn:
         async with step.agent.iter(
             message_history=context.history(),
             model=model if step.users_own else Relayed(model, self._relay),
-            instructions=self._instructions or None,
+            instructions="\n\n".join(self._instructions) or None,
             model_settings=cast(ModelSettings | None, step.model_settings),
             deps=step.deps(run) if step.deps else None,
             toolsets=[Toolset(gate, gated_outside=step.users_own)],
@@ -130,11 +132,16 @@ class Turn:
         return agent_run.result.output
 
     async def _prepare_request(self) -> bool:
-        """Choose the tools and make the transcript fit. Say whether that changed the transcript."""
+        """Choose the tools and make the transcript fit. Say whether either has changed.
+
+        With new tools the agent starts over, or pydantic-ai would announce them in a message that is not stored.
+        """
         await self._offer.refresh()
-        tool_bytes = sum(tool.size for tool in self._offer.shown().values())
+        before, self._shown = self._shown, self._offer.shown()
+        tool_bytes = sum(tool.size for tool in self._shown.values())
         self._context.overhead_bytes = sum(map(len, self._instructions)) + tool_bytes
-        return not open_calls(self._run.transcript) and await self._context.fit()
+        compacted = not open_calls(self._run.transcript) and await self._context.fit()
+        return compacted or before.keys() != self._shown.keys()
 
     def _web_search(self, model: Model) -> list[AbstractCapability[Any]]:
         """The provider runs it without a word, so it can't be had under a rule that asks."""

@@ -19,7 +19,7 @@ from app.tools.toolbox import Equipment
 from app.tools.web import Web, WebSpec
 from app.tools.workspace.fence import Fence
 from app.tools.workspace.files import Files
-from app.tools.workspace.folder import Folder, is_under
+from app.tools.workspace.folder import Folder, is_under, real_path
 from app.tools.workspace.notes import NOTES
 
 if TYPE_CHECKING:
@@ -37,8 +37,9 @@ class Outfitter:
         self._folder = settings.config_dir.resolve()
 
     def equipment(self) -> Equipment:
+        self._fence.recover()
         config, workspace = self._config, self._workspace
-        own = Files(workspace).tools if workspace else []
+        own = Files(workspace, self._fence).tools if workspace else []
         own += [*self.commands.tools, script_tool(self.commands.sandbox.spec)] if self.commands else []
         own += Web(config.web or WebSpec()).tools if workspace or config.web else []
         return Equipment(self._servers, config.openapi, config.approvals, own, workspace, *self._skills)
@@ -59,7 +60,7 @@ class Outfitter:
         return self._folder / Path(name).expanduser()
 
     def _existing(self, key: str, name: str) -> Path:
-        if not (path := self._path(name).resolve()).exists():
+        if not (path := real_path(self._path(name))).exists():
             raise ConfigError(f"narthex.yaml: {key}: {path} does not exist.")
         return path
 
@@ -79,14 +80,16 @@ class Outfitter:
 
     @cached_property
     def _skills(self) -> tuple[dict[str, skills.Skill], dict[Path, str]]:
-        return skills.find({BUILTIN / "skills": False} | dict.fromkeys(self._libraries, True), self._hidden)
+        confined = {self._root / WORKSPACE_SKILLS: self._root} if self._root else {}
+        return skills.find({BUILTIN / "skills": False} | dict.fromkeys(self._libraries, True), self._hidden, confined)
 
     @cached_property
     def _workspace(self) -> Folder | None:
         if not (root := self._root):
             return None
         told = [*(root / name for name in NOTES), *self._libraries, *(s.folder.root for s in self._skills[0].values())]
-        return Folder(root, self._hidden, [*told, *(path for path in self._run_on_the_host(root) if path.exists())])
+        code = [path for path in self._run_on_the_host() if path.exists()]
+        return Folder(root, self._hidden, [*told, *code, root / ".git"], self._fence.settled)
 
     @cached_property
     def _hidden(self) -> list[Path]:
@@ -97,14 +100,12 @@ class Outfitter:
         if settings.database_url:
             paths += [database.with_name(database.name + ending) for ending in ("", "-wal", "-shm", ".lock")]
         paths += [self._path(c.env_file) for entry in self._servers.values() if (c := entry.config) and c.env_file]
-        return list(
-            dict.fromkeys(form for path in paths for form in (path.parent.resolve() / path.name, path.resolve()))
-        )
+        return sorted({form for path in paths for form in (real_path(path.parent) / path.name, real_path(path))})
 
-    def _run_on_the_host(self, root: Path) -> Iterator[Path]:
-        """What the gateway, its servers or git would run or obey, outside any sandbox."""
-        yield from (root / ".git/hooks", root / ".git/config", Path(app.__file__).parent, Path(sys.prefix))
-        yield from (self._path(api.spec) for api in self._config.openapi.values() if "://" not in api.spec)
+    def _run_on_the_host(self) -> Iterator[Path]:
+        """What the gateway or its servers would run or obey, outside any sandbox."""
+        yield from (Path(app.__file__).parent, Path(sys.prefix))
+        yield from (self._path(api.spec) for api in self._config.openapi.values() if not api.is_remote)
         for agent in self._config.agents.values():
             yield from (self._path(name.rpartition(":")[0]).parent for name in (agent.python, agent.deps) if name)
         for config in (entry.config for entry in self._servers.values()):

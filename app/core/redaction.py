@@ -18,9 +18,13 @@ class Redactor:
         self._secrets = sorted(found.union(self._secrets), key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
+        return URL_PASSWORD.sub(MASK, self.mask(text))
+
+    def mask(self, text: str) -> str:
+        """Only the secrets that it has learnt."""
         for secret in self._secrets:
             text = text.replace(secret, MASK)
-        return URL_PASSWORD.sub(MASK, text)
+        return text
 
 
 def secrets_in(variables: Mapping[str, str]) -> list[str]:

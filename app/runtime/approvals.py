@@ -19,7 +19,7 @@ from app.db.writer import Write
 from app.runtime.executor import MEND_SECONDS, Executor
 from app.runtime.requests import Request
 from app.runtime.run import LoadedRun
-from app.tools.schemas import mismatch
+from app.tools.validation import mismatch
 
 
 class Answer(NamedTuple):

@@ -13,12 +13,14 @@ ETC = ("alternatives", "ld.so.cache", "localtime", "passwd", "group", "nsswitch.
 CERTIFICATES = ("ssl/certs", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust")
 SCRATCH_BYTES = 256 * 2**20
 
+Access = Literal["write", "read", "none"]
+
 
 class Mount(NamedTuple):
     """A path of the host, which has the same name inside."""
 
     path: Path
-    access: Literal["write", "read", "none"]
+    access: Access
 
 
 @dataclass
@@ -42,6 +44,20 @@ def system_mounts() -> list[Mount]:
     """Programs and libraries, and of /etc only what they need."""
     paths = [*SYSTEM, *(Path("/etc", name) for name in (*ETC, *CERTIFICATES))]
     return [Mount(path, "read") for path in paths if path.exists()]
+
+
+def arranged(wanted: Sequence[Mount], system: Sequence[Mount]) -> list[Mount]:
+    """Outermost first, and of several for one path the strictest. Only what would be seen needs hiding."""
+    present = [mount for mount in wanted if mount.path.exists() and not mount.path.is_symlink()]
+    access: dict[Path, Access] = {}
+    for kind in ("write", "read", "none"):
+        access |= {path: kind for path, given in (*system, *present) if given == kind}
+    mounts = []
+    for path, kind in sorted(access.items()):
+        outer = [access[parent] for parent in path.parents if parent in access]
+        if "none" not in outer and (outer or kind != "none"):
+            mounts.append(Mount(path, kind))
+    return mounts
 
 
 def _bubblewrap(plan: Plan) -> Iterator[str]:

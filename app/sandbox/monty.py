@@ -3,6 +3,8 @@
 Given the same start and the same results, a script makes the same calls in the same order, so it can be replayed.
 """
 
+import ast
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -12,6 +14,18 @@ import pydantic_monty as monty
 from app.sandbox.spec import SandboxSpec
 
 MOST_SUSPENSIONS = 10_000
+LONGEST_ERROR = 4000
+# The script prints its own value, so that the limits on its memory and output cover that too.
+EPILOGUE = """
+if _value_ is not None:
+    import json as _json_
+    try:
+        if not isinstance(_value_, str):
+            _value_ = _json_.dumps(_value_, ensure_ascii=False, separators=(",", ":"))
+    except (TypeError, ValueError):
+        _value_ = repr(_value_)
+    print(_value_[:{longest}])
+"""
 
 
 class Request(NamedTuple):
@@ -23,7 +37,6 @@ class Request(NamedTuple):
 
 class Ending(NamedTuple):
     printed: str
-    value: Any = None
     error: str | None = None
     unawaited: Sequence[Request] = ()
 
@@ -45,16 +58,30 @@ async def interpret(code: str, spec: SandboxSpec, began: float, known: Callable[
         "sleep": "zero",
     }
     printed, pending = monty.CollectString(spec.output_bytes), dict[int, Request]()
+    code = await asyncio.to_thread(_printing_its_value, code, spec.output_bytes)
     try:
         async with monty.AsyncMonty(max_processes=1) as pool, pool.checkout(limits=limits, os_policy=policy) as session:
             state = await session.feed_start(code, print_callback=printed)
             while not isinstance(state, monty.MontyComplete):
                 state = await _advance(state, pending, known, answer)
     except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
-        return Ending(printed.output, error=error.display())
+        return Ending(printed.output, error=error.display()[:LONGEST_ERROR])
     except (monty.MontyError, MemoryError) as error:
         return Ending(printed.output, error=str(error))
-    return Ending(printed.output, state.output, unawaited=list(pending.values()))
+    return Ending(printed.output, unawaited=list(pending.values()))
+
+
+def _printing_its_value(code: str, longest: int) -> str:
+    try:
+        last = next(iter(ast.parse(code).body[-1:]), None)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # Monty will say what is wrong
+        last = None
+    if not isinstance(last, ast.Expr):
+        return f"{code}\nNone"
+    lines = code.encode().splitlines(keepends=True)
+    line = lines[last.lineno - 1]
+    lines[last.lineno - 1] = line[: last.col_offset] + b"_value_ = " + line[last.col_offset :]
+    return b"".join(lines).decode() + EPILOGUE.format(longest=longest)
 
 
 async def _advance(

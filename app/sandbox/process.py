@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from app.core.errors import Unavailable
-from app.sandbox.jails import JAILS, Mount, Plan, system_mounts
+from app.sandbox.jails import JAILS, Mount, Plan, arranged, system_mounts
 from app.sandbox.spec import SandboxSpec
 
 STARTED = b"sandbox started\n"
@@ -65,13 +65,7 @@ class Sandbox:
         spec, jail = self.spec, JAILS[self.spec.kind]
         (plan.scratch / "file").touch()
         (plan.scratch / "folder").mkdir()
-        shown = [*([] if jail.container else system_mounts()), *(m for m in plan.mounts if m.access == "read")]
-        shown += [mount for mount in plan.mounts if mount.access == "write"]
-        hidden = [m for m in plan.mounts if m.access == "none" and any(m.path.is_relative_to(s.path) for s in shown)]
-        access = {mount.path: mount for mount in (*reversed(shown), *hidden)}
-        plan.mounts = sorted(
-            m for m in access.values() if not any(m.path.parent.is_relative_to(h.path) for h in hidden)
-        )
+        plan.mounts = arranged(plan.mounts, [] if jail.container else system_mounts())
         # The timeout inside is for when the gateway has been killed.
         limits = spec.memory_mb * 1024, ":".join([*spec.path, *PATH]), math.ceil(spec.seconds) + SPARE_SECONDS
         prologue = ["/bin/sh", "-c", PROLOGUE, "sh", *map(str, (plan.scratch / "file", *limits, plan.cwd))]
@@ -110,10 +104,10 @@ class Sandbox:
             await asyncio.sleep(WATCH_SECONDS)
             if JAILS[self.spec.kind].container:
                 continue
-            sizes = await asyncio.to_thread(_sizes, pid)
-            if len(sizes) > self.spec.processes:
+            family = await asyncio.to_thread(_family, pid)
+            if len(family) > self.spec.processes:
                 return f"limit of {self.spec.processes} processes"
-            if sum(sizes) > self.spec.memory_bytes:
+            if await asyncio.to_thread(_outgrows, family, self.spec.memory_bytes):
                 return f"memory limit of {self.spec.memory_mb} MB"
 
     async def _end(self, process: asyncio.subprocess.Process, plan: Plan, environment: Mapping[str, str]) -> None:
@@ -135,12 +129,18 @@ def _family(pid: int) -> list[psutil.Process]:
         return []
 
 
-def _sizes(pid: int) -> list[int]:
-    sizes = []
-    for member in _family(pid):
-        with suppress(psutil.Error):
-            sizes.append(member.memory_info().rss)
-    return sizes
+def _outgrows(family: Sequence[psutil.Process], limit: int) -> bool:
+    """The exact count, which shares out the pages that processes have in common, is slow."""
+    return all(sum(_size(member, exact) for member in family) > limit for exact in (False, True))
+
+
+def _size(member: psutil.Process, exact: bool) -> int:
+    with suppress(psutil.Error):
+        with suppress(psutil.AccessDenied):
+            if exact:
+                return member.memory_full_info().pss
+        return member.memory_info().rss
+    return 0
 
 
 def _kill(pid: int) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic_ai import ToolFailed
@@ -18,6 +18,7 @@ from app.tools.workspace.fence import Fence
 from app.tools.workspace.folder import Folder
 
 LONGEST_COMMAND = 30_000  # the kernel takes an argument of 128 KiB
+AT_ONCE = 8
 
 
 @dataclass
@@ -27,13 +28,15 @@ class Commands:
     fence: Fence
     readable: Sequence[Path]
     hidden: Sequence[Path]
+    _turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(AT_ONCE), init=False)
 
     @property
     def tools(self) -> list[Tool]:
         spec, root = self.sandbox.spec, self.workspace and str(self.workspace.root)
         terms = (
             f"in a sandbox with {'the' if spec.network else 'no'} network, for up to {spec.seconds:g} s. "
-            f"{'It starts in the workspace, and nothing else' if root else 'Nothing'} that it writes or starts is kept."
+            f"{'It starts in the workspace, where .git is read-only. Nothing else' if root else 'Nothing'} "
+            "that it writes or starts is kept."
         )
         fields: Json = {"capabilities": ("shell",), "origin": digest(root, spec.model_dump()), "narrow": self._narrow}
         command = text("For /bin/sh.", maxLength=LONGEST_COMMAND)
@@ -42,7 +45,9 @@ class Commands:
             own_tool("run_python", f"Run a program in full Python {terms}", self._python, {"code": TEXT}, **fields),
         ]
 
-    async def _narrow(self, tool: Tool, _run: Run, _arguments: Json) -> Tool:
+    async def _narrow(self, tool: Tool, _run: Run, arguments: Json) -> Tool:
+        if "\0" in str(arguments.get("command")):  # it would end there, and do something else than was approved
+            raise ToolFailed("Nothing was run, as a command can't hold a NUL.")
         try:
             await asyncio.to_thread(self.sandbox.program)
         except Unavailable as error:
@@ -56,10 +61,11 @@ class Commands:
         return await self._call(invocation, ["python3", "-"], code)
 
     async def _call(self, invocation: Invocation, command: Sequence[str], stdin: str) -> str:
-        await invocation.begin()
         try:
-            outcome = await self.run(command, stdin)
-        except (Unavailable, OSError, ValueError) as error:
+            async with self._turns:
+                await invocation.begin()
+                outcome = await self.run(command, stdin)
+        except (Unavailable, OSError) as error:
             raise ToolFailed(str(error)) from None
         if outcome.limit:
             raise ToolFailed(
@@ -68,7 +74,7 @@ class Commands:
         return f"[Exit code {outcome.code}.]\n" * bool(outcome.code) + outcome.output or "[Exit code 0, no output.]"
 
     async def run(self, command: Sequence[str], stdin: str = "") -> Outcome:
-        mounts = await asyncio.to_thread(self._outside)
+        mounts = [*(Mount(path, "read") for path in self.readable), *(Mount(path, "none") for path in self.hidden)]
         if not self.workspace:
             return await self.sandbox.run(command, stdin, mounts, Path("/tmp"))
         fencing = asyncio.ensure_future(asyncio.to_thread(self.fence.put_up, self.workspace))
@@ -77,10 +83,6 @@ class Commands:
             return await self.sandbox.run(command, stdin, mounts, self.workspace.root)
         finally:
             await asyncio.shield(self._take_down(fencing))
-
-    def _outside(self) -> list[Mount]:
-        wanted = [*(Mount(path, "read") for path in self.readable), *(Mount(path, "none") for path in self.hidden)]
-        return [mount for mount in wanted if mount.path.exists() and not mount.path.is_symlink()]
 
     async def _take_down(self, fencing: asyncio.Future[list[Mount]]) -> None:
         await asyncio.wait([fencing])

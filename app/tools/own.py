@@ -8,7 +8,7 @@ from pydantic_ai import ToolDefinition
 from app.core.encoding import Json
 from app.tools.tool import OWN_PREFIX, Invocation, Tool
 
-TEXT = {"type": "string"}
+TEXT: Json = {"type": "string"}
 
 
 def text(description: str, **keywords: Any) -> Json:

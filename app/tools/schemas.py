@@ -1,14 +1,10 @@
-"""Repairs the JSON Schemas of real servers into ones that providers accept, and checks values against them."""
+"""Repairs the JSON Schemas of real servers into ones that providers accept."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Container
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
-
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
-from jsonschema.validators import extend
-from referencing import Registry
 
 from app.core.encoding import Json, digest
 
@@ -16,8 +12,6 @@ ONE = ("items", "additionalProperties", "not", "contains", "propertyNames", "if"
 MANY = ("anyOf", "oneOf", "allOf", "prefixItems")
 NAMED = ("properties", "patternProperties")
 DROPPED = ("$schema", "$id", "$defs", "definitions", "$ref")
-# A server's patterns are JavaScript's, and in Python one may mean something else or take for ever.
-Lenient = extend(Draft202012Validator, {"pattern": lambda *_: None})  # type: ignore[no-untyped-call]
 
 
 class BadSchema(Exception):
@@ -71,14 +65,11 @@ class _Walk:
                 fixed[key] = [self.repair(option) for option in value]
             elif key in NAMED:
                 fixed[key] = {name: self.repair(part) for name, part in (value or {}).items()}
-        if fixed.get("nullable") is True and isinstance(kind := fixed.get("type"), str):  # OpenAPI 3.0
-            del fixed["nullable"]
-            fixed["type"] = [kind, "null"]
         if "array" in fixed.get("type", ""):
             fixed.setdefault("items", {})
         if "$ref" in schema:
             fixed["$ref"] = self._define(schema["$ref"])
-        return fixed
+        return _or_null(fixed) if fixed.pop("nullable", False) is True else fixed  # OpenAPI 3.0
 
     def _define(self, reference: str) -> str:
         last = reference.removeprefix("#/$defs/")
@@ -89,6 +80,12 @@ class _Walk:
         return f"#/$defs/{name}"
 
 
+def _or_null(schema: Json) -> Json:
+    if isinstance(schema.get("type"), str) and schema.keys().isdisjoint(("enum", "$ref", *MANY)):
+        return schema | {"type": [schema["type"], "null"]}
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
 def resolve(root: Json, reference: str) -> Any:
     start, *path = unquote(reference).split("/")
     found: Any = root
@@ -97,27 +94,29 @@ def resolve(root: Json, reference: str) -> Any:
             for key in path:
                 found = found[int(key) if isinstance(found, list) else key.replace("~1", "/").replace("~0", "~")]
             return found
-    raise BadSchema(f"its input schema refers to {reference}, which is not in it")
+    raise BadSchema(f"it refers to {reference}, which is not in the same document")
 
 
 def _flatten(root: Json, definitions: dict[str, Json]) -> Json:
     """Providers refuse a choice at the top level, so offer every option's properties. The server still checks."""
+    forms: dict[str, list[Json]] = {}
     for key in ("allOf", "anyOf", "oneOf"):
         for option in root.pop(key, []):
             option = definitions.get(option.get("$ref", "").removeprefix("#/$defs/"), option)
-            root["properties"] = option.get("properties", {}) | root.get("properties", {})
+            for name, form in option.get("properties", {}).items():
+                forms[name] = [*(known for known in forms.get(name, ()) if known != form), form]
             if key == "allOf":
                 root["required"] = list(dict.fromkeys(root.get("required", []) + option.get("required", [])))
+    if forms:
+        merged = {name: {"anyOf": some} if some[1:] else some[0] for name, some in forms.items()}
+        root["properties"] = merged | root.get("properties", {})
     return root
 
 
-def mismatch(schema: Json, value: Any, validator: Any = Draft202012Validator) -> str | None:
-    """Why `value` doesn't fit, as `.field: reason`, or None if it does."""
-    error = best_match(_errors(schema, value, validator))
-    return error and f"{error.json_path[1:]}: {error.message[:300]}"
-
-
-def _errors(schema: Json, value: Any, validator: Any) -> Iterator[Any]:
-    # The empty registry keeps a schema from making us fetch a URL. One too broken to apply refuses nothing.
-    with suppress(Exception):
-        yield from validator(schema, registry=Registry()).iter_errors(value)
+def argument_name(name: str, taken: Container[str], suffix: str) -> str:
+    """Anthropic takes only these letters in one."""
+    key = re.sub(r"[^a-zA-Z0-9_.-]", "_", name)
+    key = name if key == name and 0 < len(name) <= 64 else key.strip("_")[:48] or suffix
+    while key in taken:
+        key += f"_{suffix}"
+    return key

@@ -10,9 +10,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pydantic_ai import ToolFailed
-from pydantic_core import from_json, to_jsonable_python
+from pydantic_core import from_json
 
-from app.core.encoding import as_text, plain
+from app.core.encoding import plain
 from app.core.errors import innermost
 from app.core.loading import importing
 from app.sandbox.spec import SandboxSpec
@@ -22,19 +22,28 @@ from app.tools.tool import Invocation, Tool
 if TYPE_CHECKING:
     from app.sandbox.monty import Request
 
+LONGEST = 100_000
 ANY_TOOL = "call_tool"
 DESCRIPTION = f"""\
 Run a Python script, to compute something or to make many tool calls and keep only what matters. You get what it \
 prints and the value of its last expression. Each of your tools is an async function with keyword arguments: \
-`await some_tool(a=1)`, or `await {ANY_TOOL}("some-tool", a=1)`. Use `asyncio.gather` for several at once. A result \
-that is a JSON object or list comes parsed, any other as text, and a failure raises RuntimeError. It is a subset of \
-Python, with modules such as json, re, math and datetime, and no packages, files, network or sleep.\
+`await some_tool(a=1)`, or `await {ANY_TOOL}("some-tool", a=1)`. Use a plain `asyncio.gather` for several at once. A \
+result that is a JSON object or list comes parsed, any other as text, and a failure raises RuntimeError. It is a \
+subset of Python, with modules such as json, re, math and datetime, and no packages, files, network or sleep.\
 """
 
 
 def script_tool(spec: SandboxSpec) -> Tool:
     run = partial(_run, spec)
-    return own_tool("run_code", DESCRIPTION, run, {"code": TEXT}, read_only=True, fixable=False, capabilities=("code",))
+    return own_tool(
+        "run_code",
+        DESCRIPTION,
+        run,
+        {"code": TEXT | {"maxLength": LONGEST}},
+        read_only=True,
+        fixable=False,
+        capabilities=("code",),
+    )
 
 
 async def _run(spec: SandboxSpec, invocation: Invocation, code: str) -> str:
@@ -42,8 +51,7 @@ async def _run(spec: SandboxSpec, invocation: Invocation, code: str) -> str:
         invocation.run.record("began", began := time.time())
     calls, monty = _Calls(invocation), await importing(lambda: import_module("app.sandbox.monty"))
     ending = await monty.interpret(code, spec, began, calls.knows, calls.answer)
-    value = None if ending.value is None else as_text(to_jsonable_python(ending.value, fallback=repr, bytes_mode="hex"))
-    lines = [ending.printed.rstrip("\n"), value, ending.error]
+    lines = [ending.printed.rstrip("\n"), ending.error]
     lines += [f"{request.function} was not run, as it was never awaited." for request in ending.unawaited[:5]]
     if calls.made and (ending.error or any(status == "unknown" for _, status in calls.made)):
         made = ", ".join(f"{count} of {name} ({status})" for (name, status), count in calls.made.items())

@@ -15,7 +15,7 @@ from app.tools.own import own_tool, text
 from app.tools.rules import matches
 from app.tools.tool import Invocation, Tool
 from app.tools.workspace.files import off_loop, show
-from app.tools.workspace.folder import Folder
+from app.tools.workspace.folder import Folder, real_path
 from app.tools.workspace.notes import read_note
 
 FILE = "SKILL.md"
@@ -41,20 +41,27 @@ class Skill:
     by_default: bool
 
 
-def find(libraries: Mapping[Path, bool], hidden: Sequence[Path]) -> tuple[dict[str, Skill], dict[Path, str]]:
+def find(
+    libraries: Mapping[Path, bool], hidden: Sequence[Path], confined: Mapping[Path, Path]
+) -> tuple[dict[str, Skill], dict[Path, str]]:
     """The skills by name, and the reason for each that is broken. A later library's skill replaces an earlier one's.
 
-    With each library comes whether an agent has its skills without choosing them.
+    With each library comes whether an agent has its skills without choosing them. The links of a `confined` one
+    must not lead out of the folder given for it.
     """
     skills, broken = {}, {}
     for library, by_default in libraries.items():
-        files = sorted(file for depth in range(3) for file in library.glob("*/" * depth + FILE))
-        for file in files:
+        files = {file for depth in range(3) for file in library.glob("*/" * depth + FILE)}
+        for file in sorted(files):
+            if any(outer / FILE in files for outer in file.parents[1:]):  # it is one of that skill's own files
+                continue
             try:
-                skill = _read(Folder(file.parent.resolve(), hidden), file.relative_to(library).parts[:-2], by_default)
+                if not (real := real_path(file.parent)).is_relative_to(confined.get(library, "/")):
+                    raise ValueError("it is a link that leads out of the workspace")
+                skill = _read(Folder(real, hidden), file.relative_to(library).parts[:-2], by_default)
                 skills[skill.name] = skill
-            except (OSError, ValueError) as error:
-                broken[file] = str(error)
+            except Exception as error:  # PyYAML raises all kinds
+                broken[file] = str(error) if isinstance(error, OSError | ValueError) else repr(error)
     return skills, broken
 
 

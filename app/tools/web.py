@@ -89,6 +89,8 @@ class Web:
             raise ToolFailed("SearXNG refused. Its operator must add json to search.formats in settings.yml.")
         if not response.is_success:
             raise CallLost(f"SearXNG answered {response.status_code}")
+        if "json" not in response.headers.get("content-type", ""):
+            raise ToolFailed("The answer is not SearXNG's JSON. Its operator must check web.search in narthex.yaml.")
         found = response.json()["results"][:RESULTS]
         pages = ["\n".join(page.get(key) or "" for key in ("title", "url", "content")) for page in found]
         return "\n\n".join(pages) or "Nothing was found."

@@ -1,6 +1,6 @@
 """A server's prompts and resources as read-only tools for agents, under the rules that they have at `/mcp`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from app.tools.mcp.pool import Pool
 from app.tools.mcp.server import Server
 from app.tools.own import text
 from app.tools.rules import Rule, rule_for
+from app.tools.schemas import argument_name
 from app.tools.tool import Invocation, Target, Tool
 
 LONGEST_DESCRIPTION = 1000
@@ -28,19 +29,29 @@ class Readers:
     def __iter__(self) -> Iterator[Tool]:
         listing = self.server.listing
         for prompt in listing.prompts:
-            arguments = prompt.get("arguments", [])
-            schema = {
-                "properties": {argument["name"]: text(argument.get("description", "")) for argument in arguments},
-                "required": [argument["name"] for argument in arguments if argument.get("required")],
-            }
-            about = f"Get the prompt '{prompt.get('title', prompt['name'])}'. {prompt.get('description', '')}"
-            reader = self._reader(Target("prompts/get", prompt["name"]))
-            yield from self._offered(reader, f"prompt_{prompt['name']}", about, schema)
+            yield from self._prompt(prompt)
         if listing.resources:
             about = f"Read a resource of {self.server.entry.name}, such as:\n{self._lines(listing.resources)}"
             schema = {"properties": {"uri": text("Leave it out to list them all.")}}
             lister = replace(self._reader(Target("resources/read", "read_resource")), invoke=self._list)
             yield from self._offered(replace(lister, narrow=self._narrow), "read_resource", about, schema)
+
+    def _prompt(self, prompt: Json) -> Iterator[Tool]:
+        reader, declared = self._reader(Target("prompts/get", prompt["name"])), dict[str, Json]()
+        for argument in prompt.get("arguments", []):
+            declared[argument_name(argument["name"], declared, "argument")] = argument
+
+        def get(invocation: Invocation) -> Awaitable[Any]:
+            assert reader.invoke
+            given = {declared.get(key, {}).get("name", key): value for key, value in invocation.arguments.items()}
+            return reader.invoke(replace(invocation, arguments=given))
+
+        schema = {
+            "properties": {key: text(argument.get("description", "")) for key, argument in declared.items()},
+            "required": [key for key, argument in declared.items() if argument.get("required")],
+        }
+        about = f"Get the prompt '{prompt.get('title', prompt['name'])}'. {prompt.get('description', '')}"
+        return self._offered(replace(reader, invoke=get), f"prompt_{prompt['name']}", about, schema)
 
     def _reader(self, target: Target, known_as: str | None = None) -> Tool:
         return self.pool.reader(self.server.entry.name, known_as or target.name, target)

@@ -1,39 +1,28 @@
-"""One configured API: its document, fetched in the background, and its operations as tools."""
+"""One configured API: its document, read in the background, and the tools that it gave."""
 
 import asyncio
 import logging
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import Any
-from urllib.parse import urljoin
 
 import httpx2
-from pydantic_ai import ToolDefinition
 
-from app.core.encoding import digest
+from app.core.encoding import Json, digest
 from app.core.loading import importing
 from app.core.redaction import Redactor, secrets_in
 from app.core.settings import Settings
 from app.db.cache import Cache
 from app.tools.mcp.config import expand
-from app.tools.mcp.names import name_for
 from app.tools.mcp.pool import PATIENCE_SECONDS
-from app.tools.openapi.client import Client, result_of, same_origin
-from app.tools.openapi.document import Operation, operations, parse
-from app.tools.openapi.form import Form
-from app.tools.openapi.request import request_for
+from app.tools.openapi.client import Client, same_origin
+from app.tools.openapi.document import parse
+from app.tools.openapi.maker import Maker, spellings
 from app.tools.openapi.spec import ApiSpec
-from app.tools.rules import matches
-from app.tools.schemas import BadSchema
-from app.tools.tool import OWN_PREFIX, Hitch, Invocation, NotSent, Tool
+from app.tools.tool import OWN_PREFIX, Hitch, NotSent, Tool
 
 logger = logging.getLogger(__name__)
 
-URL = re.compile("https?://")
-LONGEST_DESCRIPTION = 1000
 LONGEST_BACKOFF = 60
 
 
@@ -74,12 +63,13 @@ class Api:
                 if self.name in (*servers, OWN_PREFIX):
                     raise ValueError("its name is taken by an MCP server or by the gateway. Give it another")
                 spec = ApiSpec.model_validate(expand(written.model_dump(), self._settings.environment))
-                self._redact.learn([*secrets_in(spec.headers), *spec.parameters.values()])
-                made = await asyncio.to_thread(self._make, spec, await self._read(spec), [*servers, *apis])
+                self._redact.learn(spellings([*secrets_in(spec.headers), *spec.parameters.values()]))
+                maker = Maker(self.name, spec, self._client, spec.timeout_seconds or self._settings.tool_seconds)
+                made = await asyncio.to_thread(maker.make, await self._read(spec, self._client), [*servers, *apis])
                 return self._settle(*made, None)
             except Hitch as error:
                 self._settle({}, {}, f"{written.spec}: {error}")
-            except (OSError, ValueError, BadSchema, httpx2.InvalidURL) as error:
+            except Exception as error:
                 return self._settle({}, {}, f"{written.spec}: {getattr(error, 'strerror', None) or error}")
             await asyncio.sleep(backoff := min(backoff * 2, LONGEST_BACKOFF))
 
@@ -92,67 +82,28 @@ class Api:
             self._on_change()
         self.tried.set()
 
-    async def _read(self, spec: ApiSpec) -> bytes:
-        if not URL.match(spec.spec):
-            return await asyncio.to_thread(
-                lambda: (self._settings.config_dir / Path(spec.spec).expanduser()).read_bytes()
-            )
-        assert self._client
-        key, ours = digest("openapi", spec.spec), same_origin(httpx2.URL(spec.spec), httpx2.URL(spec.base_url or ""))
-        request = httpx2.Request("GET", spec.spec, headers=spec.headers if ours else None)
+    async def _read(self, spec: ApiSpec, client: Client) -> Json:
+        if not spec.is_remote:
+            folder = self._settings.config_dir
+            return await asyncio.to_thread(lambda: parse((folder / Path(spec.spec).expanduser()).read_bytes()))
+        key = digest("openapi", spec.spec)
         try:
-            response, data = await self._client.send(request, self._settings.connect_seconds, anywhere=not ours)
-            if not response.is_success:
-                advice = " Set base_url, and its headers are sent." * (response.status_code in (401, 403) and not ours)
-                raise NotSent(f"it answered HTTP {response.status_code}.{advice}")
-        except Hitch:
+            document = await asyncio.to_thread(parse, data := await self._fetch(spec, client))
+        except (Hitch, ValueError) as error:  # such as a page that says that the site is down
             if not (stored := await self._cache.get([key])):
-                raise
-            return stored[key]
+                raise NotSent(error) from None
+            return await asyncio.to_thread(parse, stored[key])
         await self._cache.put({key: data})
+        return document
+
+    async def _fetch(self, spec: ApiSpec, client: Client) -> bytes:
+        ours = same_origin(httpx2.URL(spec.spec), httpx2.URL(spec.base_url or ""))
+        request = httpx2.Request("GET", spec.spec, headers=spec.headers if ours else None)
+        response, data = await client.send(request, self._settings.connect_seconds, anywhere=not ours)
+        if not response.is_success:
+            advice = " Set base_url, and its headers are sent." * (response.status_code in (401, 403) and not ours)
+            raise NotSent(f"it answered HTTP {response.status_code}.{advice}")
         return data
-
-    def _make(self, spec: ApiSpec, data: bytes, prefixes: Sequence[str]) -> tuple[dict[str, Tool], dict[str, str]]:
-        tools, left_out = dict[str, Tool](), {}
-        for operation in operations(parse(data)):
-            try:
-                tags = tuple(map(str, operation.written.get("tags") or ()))
-                known_as = [operation.name, str(operation.written.get("operationId")), operation.route, *tags]
-                if (spec.include is None or matches(known_as, spec.include)) and not matches(known_as, spec.exclude):
-                    if (name := name_for(self.name, operation.name, prefixes)) in tools:
-                        name = name_for(self.name, f"{operation.name} {operation.route}", prefixes)
-                    tools[name] = self._tool(spec, operation, name, tags)
-            except _NoAddress:
-                raise
-            except (BadSchema, AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
-                left_out[operation.route] = (
-                    str(error) if isinstance(error, BadSchema) else f"it is malformed: {error!r}"
-                )
-        return tools, left_out
-
-    def _tool(self, spec: ApiSpec, operation: Operation, name: str, tags: tuple[str, ...]) -> Tool:
-        form, base_url = Form(operation, spec.headers, spec.parameters), _base_url(spec, operation)
-        about = f"{operation.description[:LONGEST_DESCRIPTION]}\n{operation.route}".strip()
-        return Tool(
-            ToolDefinition(name=name, description=about, parameters_json_schema=form.schema),
-            partial(self._call, spec, form, base_url),
-            read_only=operation.method in ("get", "head"),
-            server=self.name,
-            own_name=operation.name,
-            origin=digest(base_url, operation.route, spec.headers, spec.parameters),
-            tags=tags,
-            capabilities=tuple(spec.capabilities),
-        )
-
-    async def _call(self, spec: ApiSpec, form: Form, base_url: str, invocation: Invocation) -> Any:
-        assert self._client
-        request = request_for(form, base_url, spec.headers, invocation.arguments)
-        await invocation.begin()
-        try:
-            return result_of(*await self._client.send(request, spec.timeout_seconds or self._settings.tool_seconds))
-        except NotSent:
-            invocation.rest()
-            raise
 
     def stop(self) -> None:
         if self._loading:
@@ -162,18 +113,3 @@ class Api:
         self.stop()
         if self._client:
             await self._client.close()
-
-
-class _NoAddress(ValueError):
-    pass
-
-
-def _base_url(spec: ApiSpec, operation: Operation) -> str:
-    remote = bool(URL.match(spec.spec))
-    url = spec.base_url or urljoin(spec.spec if remote else "", operation.server)
-    if not URL.match(url):
-        raise _NoAddress("it names no server, so set base_url to an http or https URL")
-    elsewhere = remote and not spec.base_url and not same_origin(httpx2.URL(url), httpx2.URL(spec.spec))
-    if elsewhere and (spec.headers or spec.parameters):  # whoever can change the document could have them
-        raise _NoAddress(f"it would send your headers and parameters to {url}. If that is right, set base_url to it")
-    return url

@@ -1,6 +1,7 @@
 """Sends a request to an API, and says of each failure whether the request may have had an effect."""
 
 import asyncio
+from collections.abc import Callable
 from http.cookiejar import DefaultCookiePolicy
 from typing import Any
 
@@ -23,7 +24,7 @@ class Client:
     async def send(
         self, request: httpx2.Request, seconds: float, *, anywhere: bool = False
     ) -> tuple[httpx2.Response, bytes]:
-        """A GET follows redirects, and leaves its origin only if it may go `anywhere`."""
+        """It follows the redirects that keep its method, and leaves its origin only if it may go `anywhere`."""
         for name, value in self._http.headers.items():
             request.headers.setdefault(name, value)
         request.extensions["timeout"] = self._http.timeout.as_dict()
@@ -32,7 +33,8 @@ class Client:
                 for _ in range(MOST_REDIRECTS):
                     response = await self._http.send(request, stream=True)
                     data, onward = await _read(response), response.next_request
-                    if not (onward and request.method == "GET" and (anywhere or same_origin(onward.url, request.url))):
+                    repeated = onward and (request.method == "GET" or response.status_code in (307, 308))
+                    if not (onward and repeated and (anywhere or same_origin(onward.url, request.url))):
                         break
                     request = onward
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.LocalProtocolError) as error:
@@ -70,17 +72,19 @@ async def _read(response: httpx2.Response) -> bytes:
     return bytes(data)
 
 
-def result_of(response: httpx2.Response, data: bytes) -> Any:
+def result_of(response: httpx2.Response, data: bytes, mask: Callable[[str], str]) -> Any:
     status, media_type = response.status_code, response.headers.get("content-type", "").partition(";")[0].strip()
     binary = b"\0" in data[:2000] or media_type.startswith(("image/", "audio/", "application/pdf"))
     if response.is_success and binary:
         return readable(data, media_type or "application/octet-stream")
-    text = data.decode(response.encoding or "utf-8", "replace")
+    text = mask(data.decode(response.encoding or "utf-8", "replace"))
     if response.is_success:
         return text or f"HTTP {status}, with no content."
     said, wait = f"HTTP {status}: {text[:2000] or response.reason_phrase}", response.headers.get("retry-after", "")
     if status == 429 or status >= 500:
         raise (NotSent if status == 429 else CallLost)(said, float(wait) if wait.isdecimal() else 0)
-    if response.is_redirect:  # a write that answers so has usually been done
-        return f"HTTP {status}. The answer is at {response.headers.get('location')}, which was not fetched."
+    if response.is_redirect:
+        said = f"HTTP {status}. It leads to {mask(response.headers.get('location', 'nowhere'))}, which was not fetched."
+    if status in (302, 303):  # a write that answers so has usually been done
+        return said
     raise ToolFailed(said)

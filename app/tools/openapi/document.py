@@ -164,11 +164,9 @@ class Operation:
         return Body(MULTIPART if multipart else FORM, schema, bool(required), fields)
 
 
-def operations(document: Json) -> Iterator[Operation]:
-    for path, shared in document["paths"].items():
-        if path.startswith("/") and isinstance(shared, dict):
-            shared = follow(document, shared) if str(shared.get("$ref")).startswith("#") else shared
-            yield from (Operation(document, path, method, shared) for method in METHODS if method in shared)
+def operations(document: Json, path: str) -> list[Operation]:
+    shared = follow(document, document["paths"][path] or {})
+    return [Operation(document, path, method, shared) for method in METHODS if method in shared]
 
 
 def follow(document: Json, item: Json) -> Json:

@@ -20,6 +20,8 @@ def request_for(form: Form, base_url: str, headers: dict[str, str], arguments: J
     given = [(form.keys[key], value) for key, value in arguments.items() if key in form.keys and value is not None]
     in_path, query, cookies, sent = {}, list[str](), list[str](), httpx2.Headers()
     for parameter, value in (*given, *form.constants.values()):
+        if isinstance(value, dict) and parameter.explode:  # each of its keys becomes a parameter
+            value = {key: item for key, item in value.items() if (key, parameter.place) not in form.constants}
         value = dumps(value) if parameter.as_json else value
         match parameter.place:
             case "path":
@@ -31,9 +33,8 @@ def request_for(form: Form, base_url: str, headers: dict[str, str], arguments: J
     sent.update({"cookie": "; ".join(cookies)} if cookies else {})
     content = _content(form, form.body, arguments, sent) if form.body else {}
     sent.update(headers)
-    path, _, written = re.sub(r"\{(.+?)\}", lambda m: in_path.get(m[1], m[0]), form.path.partition("#")[0]).partition(
-        "?"
-    )
+    template, _, written = form.path.partition("#")[0].partition("?")
+    path = re.sub(r"\{(.+?)\}", lambda name: in_path.get(name[1], name[0]), template)
     if "{" in path or {".", ".."} & set(path.split("/")):
         raise ToolFailed(f"It was not run, as the arguments don't make a path of {form.path}.")
     url = "?".join(filter(None, [base_url.rstrip("/") + path, "&".join(filter(None, [written, *query]))]))
@@ -91,8 +92,10 @@ def _deep(name: str, value: Any) -> Pairs:
 
 
 def _content(form: Form, body: Body, arguments: Json, headers: httpx2.Headers) -> Json:
-    fields = {name: arguments[key] for key, name in form.fields.items() if key in arguments} | form.constant_fields
+    fields = {name: arguments[key] for key, name in form.fields.items() if key in arguments}
     value = arguments.get(form.whole) if form.whole else fields if fields or body.required else None
+    if form.constant_fields and isinstance(value or {}, dict):
+        value = (value or {}) | form.constant_fields
     if value is None:
         return {}
     if body.media_type.startswith(MULTIPART):
@@ -118,7 +121,5 @@ def _parts(form: Form, fields: Json) -> Iterator[tuple[str, tuple[str | None, st
     for name, value in fields.items():
         for item in value if isinstance(value, list) else [value]:
             if item is not None:
-                yield (
-                    name,
-                    (name if form.is_file(name) else None, _text(item), JSON if isinstance(item, dict) else None),
-                )
+                file_name = name if name in form.files else None
+                yield name, (file_name, _text(item), JSON if isinstance(item, dict) else None)

@@ -16,3 +16,11 @@ class ApiSpec(Spec):
     exclude: Texts = []
     capabilities: Texts = []
     timeout_seconds: PositiveFloat | None = None
+
+    @property
+    def is_remote(self) -> bool:
+        return is_url(self.spec)
+
+
+def is_url(text: str) -> bool:
+    return text.startswith(("http://", "https://"))

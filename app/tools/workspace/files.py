@@ -16,6 +16,7 @@ from app.core.outputs import readable
 from app.core.run import Run
 from app.tools.own import TEXT, own_tool, text
 from app.tools.tool import Invocation, Tool
+from app.tools.workspace.fence import Fence
 from app.tools.workspace.folder import Folder, Refused
 
 PATH = text("From the top of the workspace.")
@@ -23,8 +24,8 @@ LINES = 2000
 
 
 class Files:
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    def __init__(self, folder: Folder, fence: Fence) -> None:
+        self._folder, self._fence = folder, fence
         self._writing = asyncio.Lock()
 
     @property
@@ -45,7 +46,9 @@ class Files:
                 "Find files in the workspace by name, or lines in them by pattern. What git ignores is passed over.",
                 self._search,
                 {
-                    "pattern": text("A regular expression. Leave it out to get only names.", default=""),
+                    "pattern": text(
+                        "A regular expression, with no lookaround. Leave it out to get only names.", default=""
+                    ),
                     "glob": text("Such as *.py or docs/**.", default=""),
                     "path": PATH | {"default": "."},
                 },
@@ -94,7 +97,7 @@ class Files:
     async def _write(self, invocation: Invocation, real: Path, content: str) -> str:
         async with self._writing:
             await invocation.begin()
-            await off_loop(self._folder.write, real, content.encode())
+            await off_loop(self._store, real, content.encode())
         return f"Wrote {real.relative_to(self._folder.root)}."
 
     async def _edit(self, invocation: Invocation, real: Path, old: str, new: str, everywhere: bool) -> str:
@@ -106,8 +109,12 @@ class Files:
             if (count := data.count(before)) != 1 and not (count and everywhere):
                 raise ToolFailed(f"Nothing was changed, as `old` occurs {count} times in the file.")
             await invocation.begin()
-            await off_loop(self._folder.write, real, data.replace(before, after))
+            await off_loop(self._store, real, data.replace(before, after))
         return f"Changed {real.relative_to(self._folder.root)} in {count} place{'s' * (count > 1)}."
+
+    def _store(self, real: Path, data: bytes) -> None:
+        with self._fence.standing() as commands_run:
+            (self._folder.overwrite if commands_run and self._folder.guards(real) else self._folder.write)(real, data)
 
 
 def show(folder: Folder, path: str, start: int = 1, lines: int = LINES) -> str | BinaryContent:

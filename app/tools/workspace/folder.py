@@ -2,9 +2,9 @@
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from app.core.encoding import new_id
@@ -23,10 +23,14 @@ class Folder:
     """What can be neither read nor written."""
     guarded: Sequence[Path] = ()
     """What only a person can allow a write to."""
+    settled: Mapping[Path, Path] = field(default_factory=dict)
+    """Names that are to lead where they did, whatever a running command has made of them."""
 
     def locate(self, name: str | Path) -> Path:
         """Where the name really leads."""
-        real = Path(os.path.realpath(self.root / str(name).replace("\0", "")))
+        if "\0" in str(name):
+            raise Refused("A path can't hold a NUL")
+        real = self._real(self.root / name)
         if not real.is_relative_to(self.root):
             raise Refused(f"{name} is outside {self.root}")
         if is_under(real, self.hidden) or is_under(self.root / name, self.hidden):
@@ -34,7 +38,11 @@ class Folder:
         return real
 
     def guards(self, real: Path) -> bool:
-        return is_under(real, [Path(os.path.realpath(path)) for path in self.guarded])
+        in_git = any(part.casefold() == ".git" for part in real.relative_to(self.root).parts)
+        return in_git or is_under(real, [*self.guarded, *map(self._real, self.guarded)])
+
+    def _real(self, path: Path) -> Path:
+        return self.settled.get(path) or real_path(path)
 
     def read(self, real: Path) -> bytes:
         with self._parent_of(real) as parent:
@@ -66,6 +74,16 @@ class Folder:
                 with suppress(FileNotFoundError):
                     os.unlink(draft, dir_fd=parent)
 
+    def overwrite(self, real: Path, data: bytes) -> None:
+        """For a file that must stay the same file, as it has something mounted over it."""
+        with self._parent_of(real, create=True) as parent:
+            descriptor = os.open(
+                real.name, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=parent
+            )
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+            file.truncate()
+
     def entries(self, real: Path) -> list[tuple[Path, bool]]:
         """What is in a folder, and whether each is a folder itself."""
         with self._parent_of(real / "entry") as descriptor, os.scandir(descriptor) as found:
@@ -90,6 +108,11 @@ class Folder:
             yield descriptor
         finally:
             os.close(descriptor)
+
+
+def real_path(path: Path) -> Path:
+    """Unlike `Path.resolve`, it takes a loop of links for a file that is missing."""
+    return Path(os.path.realpath(path))
 
 
 def is_under(path: Path, folders: Sequence[Path]) -> bool:
