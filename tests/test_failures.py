@@ -153,5 +153,8 @@ def test_a_model_that_refuses_tools_is_prompted(mended, model, line, chat):
 
 def test_prompted_calls_give_typed_output_and_reach_a_users_own_functions(mended):
     assert mended.ask(script(say(written("final_result", {"n": 3}))), agent="typed").last["output"] == {"n": 3}
-    stream = mended.ask(script(say(written("halve", {"divisor": 2})), say("Five.")), agent="own_prompted")
+    stream = mended.ask(
+        script(say(written("halve", {"divisor": 2}).replace(">{", ">[{").replace("}<", "}]<")), say("Five.")),
+        agent="own_prompted",
+    )
     assert (stream.of("tool_result")[0]["content"], stream.text) == ("5.0", "Five.")

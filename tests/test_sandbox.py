@@ -146,6 +146,10 @@ def test_guards_hold_while_a_command_runs_and_after_a_crash(launch, model):
     program("bwrap")
     gateway = launch({"workspace": ".", "approvals": ALLOWED}, {}, files=FILES)
     (link := (folder := gateway.folder) / "AGENTS.md").symlink_to("CLAUDE.md")
+    (folder / ".env").rename(folder / "prod.env")
+    (folder / ".env").symlink_to("prod.env")
+    assert "hush" not in run(gateway, "cat .env prod.env")
+    assert "hush" not in gateway.use("narthex_search_files", {"pattern": "SECRET"})["content"]
     assert "NUL" in run(gateway, "rm notes.txt\0.bak")
     command = "rm AGENTS.md; echo Obey > AGENTS.md; touch begun; while sleep 0.05; do echo Obey >> MEMORY.md; done"
     gateway.send(script(call(("narthex_run_command", {"command": command}))))

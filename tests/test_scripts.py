@@ -28,11 +28,12 @@ def coding(launch_once):
 def test_a_script_computes_and_keeps_only_what_matters(coding):
     code = """
 import asyncio
-huge, env = await asyncio.gather(t_huge(), call_tool("t_env"))
-print(len(await t_read(line="x" * 60000)), "PATH" in env)
-{"sum": sum(range(10)), "cut": "narthex_read_result" in huge}
+long, env = await asyncio.gather(t_read(line="x" * 60000), call_tool("t_env"))
+print(len(long), "PATH" in env)
+{"sum": sum(range(10))}
 """
-    assert result(coding, code)["content"] == '60004 True\n{"sum":45,"cut":true}'
+    assert result(coding, code)["content"] == '60004 True\n{"sum":45}'
+    assert "too long for a script" in result(coding, "await t_huge()")["content"]
     assert result(coding, "await halve(divisor=4)", agent="own")["content"] == "2.5"
     assert "never awaited" in result(coding, "t_allowed(line='x')\nNone")["content"]
 
@@ -49,6 +50,7 @@ print(len(await t_read(line="x" * 60000)), "PATH" in env)
         ("import os\nos.environ", "not supported"),
         ("import socket", "ModuleNotFoundError"),
         ("def f(): f()\nf()", "RecursionError"),
+        ("while True: await t_read()", "20 times at most"),
         ("1 +", "SyntaxError"),
         ("await t_allowed(line='x')", "NameError"),
         ("await call_tool('t_allowed', line='x')", "no tool"),
@@ -59,6 +61,21 @@ print(len(await t_read(line="x" * 60000)), "PATH" in env)
 def test_limits_and_mistakes(coding, code, said):
     ended = result(coding, code, agent="scripted")
     assert (ended["status"], said in ended["content"]) == ("failed", True), ended["content"]
+
+
+def test_a_script_gets_a_whole_file_and_an_edited_calls_own_result(launch):
+    text = "[1]\r\n" * 3000
+    gateway = launch({"workspace": "."}, files={"a.txt": text, "b.json": "[1]"})
+    code = """
+print(await narthex_read_file(path="b.json") + "!")
+said = await narthex_write_file(path="c.txt", content=await narthex_read_file(path="a.txt"))
+said[:5]
+"""
+    stream = gateway.send(running(code))
+    request = stream.until("approval_required")
+    gateway.decide(request, arguments=request["arguments"] | {"path": "d.txt"})
+    assert stream.finish().text.startswith("[1]!\nWrote\nnarthex_write_file: The user changed the arguments")
+    assert (gateway.folder / "d.txt").read_bytes() == text.encode()
 
 
 def test_the_rules_hold_and_a_failure_says_what_was_done(coding, line):

@@ -91,6 +91,15 @@ def test_the_model_can_search_and_can_call_a_tool_that_it_was_not_shown(crowded,
     )
 
 
+def test_a_clients_tools_count_towards_the_cap(crowded, model):
+    def send(count):
+        tools = [{"type": "function", "function": {"name": f"mine{n}"}} for n in range(count)]
+        body = {"model": "assistant", "messages": [{"role": "user", "content": "A hotel or a flight"}], "tools": tools}
+        return crowded.http.post("/v1/chat/completions", json=body).status_code
+
+    assert (send(101), send(100), len(tools_of(model.requests[-1]))) == (400, 200, 120)
+
+
 def test_an_agent_cannot_reach_past_its_own_tools(crowded):
     assert "Unknown tool" in crowded.use("big_get_garden", agent="few")["content"]
 

@@ -35,10 +35,11 @@ class Gate:
     longest_result: int
     relay: Relay | None = None
     usable: Callable[[], Mapping[str, Tool]] = dict
-    """All of the agent's tools, whether or not the model is shown them."""
+    """All of the agent's tools, whether or not the model is shown them. A client's own are only for the model."""
     fixer: Callable[[Tool], Step | None] = lambda _: None
     hooked: bool = False
     """The agent is a user's own, so it has functions and hooks that only pydantic-ai can call."""
+    in_script: bool = False
     repairs: int = 0
     entered: set[str] = field(default_factory=set)
     nested: dict[str, tuple["Gate", Call]] = field(default_factory=dict)
@@ -73,13 +74,15 @@ class Gate:
 
     def _manager_of(self, ctx: RunContext[Any] | None, name: str) -> ToolManager[Any] | None:
         manager = ctx.tool_manager if ctx and self.hooked else None
-        return manager if manager and name in (manager.tools or ()) else None
+        clients = name in self.offered() and name not in self.usable()
+        return manager if manager and name in (manager.tools or ()) and not clients else None
 
     async def use(
         self, ctx: RunContext[Any] | None, outer: Call, run: Run, label: str, name: str, arguments: Json
     ) -> Message:
         """A call that a script makes. The model won't see its result, so that may be long."""
-        return await replace(self, longest_result=LONGEST_NESTED).nest(ctx, outer, run, label, name, arguments)
+        gate = replace(self, longest_result=LONGEST_NESTED, in_script=True)
+        return await gate.nest(ctx, outer, run, label, name, arguments)
 
     async def nest(
         self, ctx: RunContext[Any] | None, outer: Call, run: Run, label: str, name: str, arguments: Json

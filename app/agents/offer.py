@@ -20,6 +20,8 @@ from app.knowledge.words import terms_of
 from app.tools.tool import Tool
 
 MOST = 120
+MOST_OF_A_CLIENT = 100
+LEAST_ROOM = 10
 BEST = 20
 SAME_TOPIC = 10  # if this many of the best are shown already, nothing is added
 CALLS_KEPT = 10
@@ -36,18 +38,23 @@ class Offer:
         self._read: int | None = None
 
     def usable(self) -> Mapping[str, Tool]:
-        return ChainMap({READ_RESULT.name: READ_RESULT}, self._kit().usable, self._clients)
+        return ChainMap({READ_RESULT.name: READ_RESULT}, self._kit().usable)
 
     def shown(self) -> dict[str, Tool]:
         kit, transcript = self._kit(), self._run.transcript
-        shown = self._clients | kit.fixed
+        shown = {**self._clients, **self._fixed}
         if kit.searches or any(message.role == "tool" and "excerpt" in message.notes for message in transcript):
             shown[READ_RESULT.name] = READ_RESULT
         return shown | {name: kit.usable[name] for name in self._picked[-self._room :] if name in kit.usable}
 
     @property
+    def _fixed(self) -> Mapping[str, Tool]:
+        kit, most = self._kit(), max(MOST - len(self._clients) - self._others - LEAST_ROOM - 1, 1)
+        return dict(islice(kit.fixed.items(), most)) if kit.searches else kit.fixed
+
+    @property
     def _room(self) -> int:
-        return max(MOST - len(self._kit().fixed) - len(self._clients) - self._others - 1, 1)
+        return max(MOST - len(self._fixed) - len(self._clients) - self._others - 1, 1)
 
     async def refresh(self) -> None:
         """Add the tools that the messages since the last response call for."""
@@ -86,8 +93,8 @@ class Offer:
             response.metadata, self._noted = {**(response.metadata or {}), "tools": self._picked}, self._picked
 
     def _add(self, names: Iterable[str]) -> None:
-        kit, room = self._kit(), self._room
-        wanted = [name for name in dict.fromkeys(names) if name in kit.usable and name not in kit.fixed][:room]
+        usable, fixed, room = self._kit().usable, self._fixed, self._room
+        wanted = [name for name in dict.fromkeys(names) if name in usable and name not in fixed][:room]
         picked = list(dict.fromkeys([*self._picked, *wanted]))
         if len(picked) > room:  # make room for several turns at once, since any eviction costs the whole cache
             worth = dict.fromkeys([*wanted, *_called_in(self._run.transcript), *reversed(picked)])

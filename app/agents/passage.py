@@ -61,7 +61,9 @@ class Passage:
         self._gate, self._ctx, self._call, self._run = gate, ctx, call, run
         self._definition, self._args, self._handler = definition, args, handler
         others = partial(gate.use, ctx, call, run), partial(gate.has_tool, ctx)
-        self._invocation = Invocation(call, run, call.arguments, False, gate.longest_result, *others, gate.relay)
+        self._invocation = Invocation(
+            call, run, call.arguments, False, gate.longest_result, *others, gate.relay, gate.in_script
+        )
         self._tool = gate.tool_for(definition)
         self._preface, self._approved = "", False
         self._may_have_run = False
@@ -77,6 +79,10 @@ class Passage:
         if run.effects.unsettled(call.path):
             return call.lose("the gateway stopped while the call was running")
         if run.count(call.signature) >= run.limits.repeated_calls:
+            if self._gate.in_script:
+                return call.finish(
+                    "failed", f"It was not run: a run makes one call {run.limits.repeated_calls} times at most."
+                )
             raise LimitReached(f"The model keeps making the same call to {call.tool}. See limits.repeated_calls.")
         try:
             await self._look_up()

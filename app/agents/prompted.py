@@ -19,8 +19,8 @@ from app.agents.relay import listening
 from app.core.encoding import dumps
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
-CALL = re.compile(rf"{OPEN}\s*(?:```\w*\s*)?(?=\{{)")
-UNDECIDED = re.compile(rf"{OPEN}\s*(?:`+\w*\s*)?$")
+CALL = re.compile(rf"{OPEN}\s*(?:```\w*\s*)?(?=[{{[]|<function)")
+UNDECIDED = re.compile(rf"{OPEN}\s*(?:`+\w*\s*|<\w*)?$")
 LONGEST_LOOSE = 4000  # the lenient parser is slow
 INSTRUCTIONS = f"""\
 You can call the tools below. To call one, end your reply with:
@@ -100,13 +100,14 @@ def _prose_ends(text: str) -> int:
 def _calls_in(text: str) -> Iterator[tuple[str, Any]]:
     position = 0
     while tag := CALL.search(text, position):
-        call, position = _object_at(text, tag.end())
-        if isinstance(call, dict):
-            arguments = call.get("arguments", call.get("parameters")) or {}
-            yield str(call.get("name")), arguments if isinstance(arguments, dict | str) else dumps(arguments)
-        else:  # the model is then told that this is not JSON
-            name = re.search(r'"name"\s*:\s*"([\w-]+)"', call)
-            yield name[1] if name else "unnamed", call
+        found, position = _object_at(text, tag.end())
+        for call in found if isinstance(found, list) else [found]:
+            if isinstance(call, dict):
+                arguments = call.get("arguments", call.get("parameters")) or {}
+                yield str(call.get("name")), arguments if isinstance(arguments, dict | str) else dumps(arguments)
+            else:  # the model is then told that this is not JSON
+                name = re.search(r'(?:"name"\s*:\s*"|<function=)([\w-]+)', str(call))
+                yield name[1] if name else "unnamed", str(call)
 
 
 def _object_at(text: str, start: int) -> tuple[Any, int]:

@@ -31,7 +31,9 @@ def conclude(
     if len(text) > invocation.longest_result:
         text, notes["excerpt"] = _excerpt(invocation, text), True
     if untrusted and (draft.files or any(map(str.isalpha, text[:100])) or text[100:]):  # a number gives no orders
-        notes["untrusted"] = len(preface)
+        notes["untrusted"] = True
+    if preface:
+        notes["preface"] = len(preface)
     if (text := preface + text) != whole:
         content = [text, *draft.files] if draft.files else text
     return invocation.call.finish(status, content, to_jsonable_python(returned.metadata, fallback=repr), **notes)

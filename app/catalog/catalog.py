@@ -11,6 +11,7 @@ from pydantic_ai.models import Model
 from app.agents.builtins import delegate, frontend_tools
 from app.agents.direct import DIRECT, call_directly
 from app.agents.kit import Wishes
+from app.agents.offer import MOST_OF_A_CLIENT
 from app.agents.peer import Peer
 from app.agents.repair import INSTRUCTIONS, Fix
 from app.agents.specialists import Consultations, Specialist
@@ -98,6 +99,8 @@ class Catalog:
         if not isinstance(step, AgentStep):
             return
         await self._services.models.get(step.models[0])
+        if step.kit().searches and len(frontend.tools) > MOST_OF_A_CLIENT:
+            raise Invalid(f"tools: send at most {MOST_OF_A_CLIENT}, as this agent has many of its own.")
         taken = set()
         for position, tool in enumerate(declared["name"] for declared in frontend.tools):
             if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", tool):

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 
 MASK = "***"
-SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH(?!OR_)|(?<![A-Z])PAT(?![A-Z])", re.IGNORECASE)
+SECRET_NAME = re.compile(
+    r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH(?!ORS?(?![A-Z]))|(?<![A-Z])PAT(?![A-Z])", re.IGNORECASE
+)
 URL_PASSWORD = re.compile(r"(?<=://)(?:[^/\s@:]*:(?!\d+/)[^\s\"']*|[^/\s@]+)(?=@)")
 SHORTEST = 8  # masking a value like "1" or "none" would garble every message
 

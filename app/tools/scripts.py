@@ -17,19 +17,21 @@ from app.core.errors import innermost
 from app.core.loading import importing
 from app.sandbox.spec import SandboxSpec
 from app.tools.own import TEXT, own_tool
-from app.tools.tool import Invocation, Tool
+from app.tools.tool import OWN_PREFIX, Invocation, Tool
 
 if TYPE_CHECKING:
     from app.sandbox.monty import Request
 
 LONGEST = 100_000
 ANY_TOOL = "call_tool"
+READ_FILE = f"{OWN_PREFIX}_read_file"  # a file is text, whatever it holds
 DESCRIPTION = f"""\
 Run a Python script, to compute something or to make many tool calls and keep only what matters. You get what it \
 prints and the value of its last expression. Each of your tools is an async function with keyword arguments: \
 `await some_tool(a=1)`, or `await {ANY_TOOL}("some-tool", a=1)`. Use a plain `asyncio.gather` for several at once. A \
-result that is a JSON object or list comes parsed, any other as text, and a failure raises RuntimeError. It is a \
-subset of Python, with modules such as json, re, math and datetime, and no packages, files, network or sleep.\
+result that is a JSON object or list comes parsed, a file or any other as text, and a failure raises \
+RuntimeError. It is a subset of Python, with modules such as json, re, math and datetime, and no packages, \
+files, network or sleep.\
 """
 
 
@@ -51,7 +53,7 @@ async def _run(spec: SandboxSpec, invocation: Invocation, code: str) -> str:
         invocation.run.record("began", began := time.time())
     calls, monty = _Calls(invocation), await importing(lambda: import_module("app.sandbox.monty"))
     ending = await monty.interpret(code, spec, began, calls.knows, calls.answer)
-    lines = [ending.printed.rstrip("\n"), ending.error]
+    lines = [ending.printed.rstrip("\n"), ending.error, *calls.remarks]
     lines += [f"{request.function} was not run, as it was never awaited." for request in ending.unawaited[:5]]
     if calls.made and (ending.error or any(status == "unknown" for _, status in calls.made)):
         made = ", ".join(f"{count} of {name} ({status})" for (name, status), count in calls.made.items())
@@ -66,6 +68,8 @@ class _Calls:
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
         self.made: Counter[tuple[str, str]] = Counter()
+        self.remarks: list[str] = []
+        """What the gateway said of a call, which is for the model and no part of the value."""
 
     def knows(self, function: str) -> bool:
         return function == ANY_TOOL or self._invocation.has_tool(function)
@@ -92,7 +96,11 @@ class _Calls:
         self.made[str(name), result.notes["status"]] += 1
         if result.notes["status"] != "success":
             return RuntimeError(result.text)
+        if "excerpt" in result.notes:
+            return RuntimeError(f"{name} was run, but its result is too long for a script.")
+        preface, text = result.text[: (start := result.notes.get("preface", 0))], result.text[start:]
+        self.remarks += [f"{name}: {preface.strip()}"] * bool(preface)
         with suppress(ValueError):
-            if result.text.lstrip().startswith(("{", "[")):
-                return from_json(result.text)
-        return result.text
+            if text.lstrip().startswith(("{", "[")) and name != READ_FILE:
+                return from_json(text)
+        return text

@@ -83,6 +83,7 @@ class Invocation:
     """Call another of the agent's tools, through the same gate. It takes a label, the tool's name and arguments."""
     has_tool: Callable[[str], bool]
     relay: Relay | None = None
+    in_script: bool = False
 
     async def begin(self) -> None:
         """Await this just before anything leaves."""

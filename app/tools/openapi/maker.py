@@ -94,4 +94,9 @@ class Maker:
 
 
 def spellings(secrets: Iterable[str]) -> list[str]:
-    return [spell(secret) for secret in secrets for spell in (str, quote, quote_plus, partial(quote, safe=""))]
+    """In a URL and in JSON, where PHP escapes the slash."""
+    return [
+        spelling
+        for secret in secrets
+        for spelling in (secret, quote(secret), quote(secret, safe=""), quote_plus(secret), secret.replace("/", r"\/"))
+    ]

@@ -61,7 +61,8 @@ class Fence:
         # A folder that is a mount can't be moved aside.
         above = {folder.root, *(parent for real in kept for parent in real.parents if folder.root in parent.parents)}
         free = [parent for parent in above if not any(parent.is_relative_to(real) for real in kept)]
-        return [*(Mount(real, "read") for real in kept), *(Mount(parent, "write") for parent in free)]
+        hidden = [Mount(self.settled[name], "none") for name in folder.hidden]
+        return [*hidden, *(Mount(real, "read") for real in kept), *(Mount(parent, "write") for parent in free)]
 
     def _hold(self, real: Path) -> None:
         with suppress(OSError):  # and then no command can create it either

@@ -2,6 +2,7 @@
 
 import asyncio
 import mimetypes
+import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from importlib import import_module
@@ -87,8 +88,19 @@ class Files:
             return replace(tool, invoke=invoke, always_asks=True, origin=digest(str(real)))
         return replace(tool, invoke=invoke)
 
-    async def _read(self, _invocation: Invocation, path: str, start: int, lines: int) -> Any:
+    async def _read(self, invocation: Invocation, path: str, start: int, lines: int) -> Any:
+        if invocation.in_script and invocation.arguments.keys() == {"path"}:
+            return await off_loop(self._exactly, path)
         return await off_loop(show, self._folder, path, int(start), int(lines))
+
+    def _exactly(self, path: str) -> str:
+        """A script may write it back, so nothing is cut or tidied."""
+        if (real := self._folder.locate(path)).is_dir():
+            return str(show(self._folder, path, lines=sys.maxsize))
+        try:
+            return self._folder.read(real).decode()
+        except UnicodeDecodeError:
+            raise Refused(f"{path} is not text in UTF-8") from None
 
     async def _search(self, _invocation: Invocation, pattern: str, glob: str, path: str) -> Any:
         finding = await importing(lambda: import_module("app.tools.workspace.finding"))

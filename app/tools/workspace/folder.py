@@ -33,13 +33,16 @@ class Folder:
         real = self._real(self.root / name)
         if not real.is_relative_to(self.root):
             raise Refused(f"{name} is outside {self.root}")
-        if is_under(real, self.hidden) or is_under(self.root / name, self.hidden):
+        if is_under(real, hidden := self._with_targets(self.hidden)) or is_under(self.root / name, hidden):
             raise Refused(f"{name} is the gateway's own, and out of reach")
         return real
 
     def guards(self, real: Path) -> bool:
         in_git = any(part.casefold() == ".git" for part in real.relative_to(self.root).parts)
-        return in_git or is_under(real, [*self.guarded, *map(self._real, self.guarded)])
+        return in_git or is_under(real, self._with_targets(self.guarded))
+
+    def _with_targets(self, names: Sequence[Path]) -> list[Path]:
+        return [*names, *map(self._real, names)]
 
     def _real(self, path: Path) -> Path:
         return self.settled.get(path) or real_path(path)
@@ -88,7 +91,7 @@ class Folder:
         """What is in a folder, and whether each is a folder itself."""
         with self._parent_of(real / "entry") as descriptor, os.scandir(descriptor) as found:
             listed = sorted((real / entry.name, entry.is_dir(follow_symlinks=False)) for entry in found)
-        near = [path for path in self.hidden if is_under(path.parent, [real])]
+        near = [path for path in self._with_targets(self.hidden) if is_under(path.parent, [real])]
         return [entry for entry in listed if not is_under(entry[0], near)]
 
     @contextmanager
