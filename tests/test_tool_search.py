@@ -108,7 +108,7 @@ def test_another_embedding_model_embeds_nothing_twice_and_may_fail(launch, model
     gateway = launch(env={"NARTHEX_EMBEDDING_MODEL": f"openai:{(name := unique())}"}, **serving("big", made_up()))
 
     def embedded():
-        return [text for body in model.requests if body["model"] == name for text in body["input"]]
+        return [text for body in model.requests if body.get("model") == name for text in body["input"]]
 
     eventually(lambda: gateway.get("/health")["tool_search"] == "hybrid")
     assert (len(embedded()), ranked(gateway, "letoh teg", 1)) == (2 * len(made_up()), ["get_hotel"])

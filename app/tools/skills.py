@@ -27,7 +27,7 @@ class Metadata(BaseModel):
 
 
 class FrontMatter(BaseModel, str_strip_whitespace=True, coerce_numbers_to_str=True):
-    name: str = Field(pattern=r"^[\w .-]{1,64}$")
+    name: str = Field(max_length=64, pattern=r"^[\w .-]+$")
     description: str = Field(min_length=1)
     metadata: Metadata | None = None
 

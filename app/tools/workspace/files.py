@@ -1,6 +1,7 @@
 """The tools that read, search and change the workspace's files."""
 
 import asyncio
+import io
 import mimetypes
 import sys
 from collections.abc import Awaitable, Callable
@@ -138,10 +139,10 @@ def show(folder: Folder, path: str, start: int = 1, lines: int = LINES) -> str |
             if not media_type or media_type.startswith("text/"):
                 raise Refused(f"{path} is not text in UTF-8")
             return readable(data, media_type)
-        found = [line.decode("utf-8-sig", "replace") for line in data.splitlines(keepends=True)]
+        found = io.StringIO(data.decode("utf-8-sig", "replace"), newline=None).readlines()
     end = start - 1 + lines
     more = f"[These are lines {start} to {end} of {len(found)}.]" * (end < len(found))
-    return "".join(found[start - 1 : end]).replace("\r\n", "\n") + more or f"[It has {len(found)} lines.]"
+    return "".join(found[start - 1 : end]) + more or f"[It has {len(found)} lines.]"
 
 
 async def off_loop(work: Callable[..., Any], *arguments: Any) -> Any:
