@@ -17,6 +17,7 @@ from pydantic_ai.usage import RequestUsage
 
 from app.agents.relay import listening
 from app.core.encoding import dumps
+from app.tools.mcp.names import ILLEGAL, LONGEST
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 CALL = re.compile(rf"{OPEN}\s*(?:```\w*\s*)?(?=[{{[]|<function)")
@@ -59,9 +60,9 @@ class Prompted(WrapperModel):
             dumps({"name": tool.name, "description": tool.description, "parameters": tool.parameters_json_schema})
             for tool in (*asked.function_tools, *asked.output_tools)
         ]
-        told = [part.content for part in asked.instruction_parts or ()] + [INSTRUCTIONS + "\n".join(lines)] * bool(
-            lines
-        )
+        told = [part.content for part in asked.instruction_parts or ()]
+        if lines:
+            told.append(INSTRUCTIONS + "\n".join(lines))
         plain = ModelRequestParameters(instruction_parts=[parts.InstructionPart("\n\n".join(told))] * bool(told))
         token = listening.set(None)  # or the text would go out before the calls are taken from it
         try:
@@ -104,7 +105,8 @@ def _calls_in(text: str) -> Iterator[tuple[str, Any]]:
         for call in found if isinstance(found, list) else [found]:
             if isinstance(call, dict):
                 arguments = call.get("arguments", call.get("parameters")) or {}
-                yield str(call.get("name")), arguments if isinstance(arguments, dict | str) else dumps(arguments)
+                legal = ILLEGAL.sub("_", str(call.get("name")))[:LONGEST]  # another model may be sent this chat
+                yield legal, arguments if isinstance(arguments, dict | str) else dumps(arguments)
             else:  # the model is then told that this is not JSON
                 name = re.search(r'(?:"name"\s*:\s*"|<function=)([\w-]+)', str(call))
                 yield name[1] if name else "unnamed", str(call)

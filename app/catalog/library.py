@@ -53,11 +53,8 @@ class Library:
         redact.learn(secrets_in(settings.environment))
         self.models = Models(model or settings.default_model, settings.fallback_models, redact)
         self.toolbox = Toolbox(settings, redact, self.models.sample, Cache(settings.cache_path if serving else None))
-        self.pool, self._fence, self._serving = (
-            self.toolbox.pool,
-            Fence(settings.data_dir / "fence.json" if serving else None),
-            serving,
-        )
+        self.pool, self._serving = self.toolbox.pool, serving
+        self._fence = Fence(settings.data_dir / "fence.json" if serving else None)
         ready_made = yaml.safe_load((BUILTIN / "specialists.yaml").read_bytes())
         roster = Roster(self.toolbox, {name: Specialist(**fields) for name, fields in ready_made.items()})
         self.services = Services(settings, self.models, self.toolbox, roster, redact)

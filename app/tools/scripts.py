@@ -83,9 +83,8 @@ class _Calls:
         return [task.result() for task in tasks]
 
     async def _call(self, request: "Request") -> Any:
-        name, *given = (
-            request.args if request.function == ANY_TOOL and request.args else (request.function, *request.args)
-        )
+        by_name = request.function == ANY_TOOL and request.args
+        name, *given = request.args if by_name else (request.function, *request.args)
         if name == self._invocation.call.tool:
             return RuntimeError("A script can't run another.")
         try:
