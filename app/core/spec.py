@@ -16,3 +16,7 @@ class Spec(BaseModel, extra="forbid", defer_build=True):
         if isinstance(fields, dict):
             return {key: value for key, value in fields.items() if value is not None or key not in cls.model_fields}
         return {} if fields is None else fields
+
+
+def is_url(text: str) -> bool:
+    return text.startswith(("http://", "https://"))

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from app.api.common import Identified
 from app.core import events
-from app.core.errors import Unavailable, innermost
+from app.core.errors import Unavailable
 from app.core.events import Event, Logged, RunFinished, RunWaiting, TextDelta
+from app.core.tasks import task_group
 from app.runtime.admission import Ticket
 from app.runtime.requests import Request
 
@@ -54,19 +55,16 @@ async def converse(
         if not (request := await caller.runtime.approvals.find(caller.owner, request_id)).decision:
             await ask(request)
 
-    try:
-        async with asyncio.TaskGroup() as group, aclosing(follow(caller, ticket)) as batches:
-            async for batch in batches:
-                await show(batch)
-                happened = [logged.event for logged in batch.events]
-                opened = [event.request_id for event in happened if isinstance(event, events.ApprovalRequired)]
-                for id in (*opened, *(request.id for request in batch.waiting)):
-                    asking[id] = asking.get(id) or group.create_task(ask_if_open(id))
-                for event in happened:
-                    if isinstance(event, events.ApprovalResolved) and event.request_id in asking:
-                        asking[event.request_id].cancel()
-    except ExceptionGroup as errors:
-        raise innermost(errors) from None
+    async with task_group() as group, aclosing(follow(caller, ticket)) as batches:
+        async for batch in batches:
+            await show(batch)
+            happened = [logged.event for logged in batch.events]
+            opened = [event.request_id for event in happened if isinstance(event, events.ApprovalRequired)]
+            for id in (*opened, *(request.id for request in batch.waiting)):
+                asking[id] = asking.get(id) or group.create_task(ask_if_open(id))
+            for event in happened:
+                if isinstance(event, events.ApprovalResolved) and event.request_id in asking:
+                    asking[event.request_id].cancel()
     assert batch.ending
     return batch.ending
 

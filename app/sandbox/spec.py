@@ -11,7 +11,7 @@ Kind = Literal["bubblewrap", "docker", "podman", "nsjail", "firejail"]
 
 class SandboxSpec(Spec):
     kind: Kind = "bubblewrap"
-    image: str = "docker.io/library/python:3.13-slim"
+    image: str = "python:3.13-slim"
     network: bool = False
     mounts: Texts = []
     path: Texts = []

@@ -1,6 +1,5 @@
 """The tool with which a model runs a script that calls its other tools."""
 
-import asyncio
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -13,8 +12,8 @@ from pydantic_ai import ToolFailed
 from pydantic_core import from_json
 
 from app.core.encoding import plain
-from app.core.errors import innermost
 from app.core.loading import importing
+from app.core.tasks import task_group
 from app.sandbox.spec import SandboxSpec
 from app.tools.own import TEXT, own_tool
 from app.tools.tool import OWN_PREFIX, Invocation, Tool
@@ -75,11 +74,8 @@ class _Calls:
         return function == ANY_TOOL or self._invocation.has_tool(function)
 
     async def answer(self, requests: Sequence["Request"]) -> list[Any]:
-        try:
-            async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(self._call(request)) for request in requests]
-        except ExceptionGroup as errors:
-            raise innermost(errors) from None
+        async with task_group() as group:
+            tasks = [group.create_task(self._call(request)) for request in requests]
         return [task.result() for task in tasks]
 
     async def _call(self, request: "Request") -> Any:

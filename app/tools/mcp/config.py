@@ -14,7 +14,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, PositiveFl
 
 from app.core.encoding import Json, digest, dumps
 from app.core.errors import ConfigError, describe, nearest
-from app.core.spec import Texts
+from app.core.spec import Texts, is_url
 from app.tools.rules import matches
 
 ROOTS = ("mcpServers", "servers", "context_servers", "mcp")
@@ -170,7 +170,7 @@ def expand(value: Any, variables: Mapping[str, str]) -> Any:
 def _locate(config: ServerConfig, folder: Path) -> ServerConfig:
     """Resolve what the entry says about files, from the folder that holds it."""
     if not config.command or config.type != "stdio":
-        if not re.match("https?://", config.url or ""):
+        if not is_url(config.url or ""):
             raise ValueError("url: it must start with http:// or https://")
         return config
     cwd, env = folder / Path(config.cwd or ".").expanduser(), config.env

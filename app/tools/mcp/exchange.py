@@ -1,6 +1,5 @@
 """Translates what a server sends during a call: its result, its questions, and its requests for a model."""
 
-import asyncio
 import base64
 from typing import Any
 
@@ -10,10 +9,10 @@ from pydantic_ai import BinaryContent, ToolFailed
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, SystemPromptPart, TextPart, UserPromptPart
 
 from app.core.encoding import Json, dumps
-from app.core.errors import innermost
 from app.core.outputs import readable
 from app.core.questions import Question
 from app.core.run import Run
+from app.core.tasks import task_group
 from app.tools.tool import Invocation, Sampler
 
 SAMPLING = "sampling/createMessage"
@@ -109,14 +108,11 @@ async def ask_caller(
 
 async def answer_all(invocation: Invocation, round: str, requests: Json, sampler: Sampler | None) -> Json:
     """Answer the requests of an `InputNeeded`. No call is in flight, so the run may be unloaded meanwhile."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            answers = {
-                key: group.create_task(_answer(invocation, f"{round}.{key}", key, request, sampler))
-                for key, request in requests.items()
-            }
-    except ExceptionGroup as errors:
-        raise innermost(errors) from None
+    async with task_group() as group:
+        answers = {
+            key: group.create_task(_answer(invocation, f"{round}.{key}", key, request, sampler))
+            for key, request in requests.items()
+        }
     return {key: answer.result() for key, answer in answers.items()}
 
 

@@ -112,7 +112,7 @@ class Pool:
 
     def reader(self, server: str, own_name: str, target: Target) -> Tool:
         """A prompt or a resource as a read-only tool, so that the rules reach it."""
-        prefixes = prefixes_for({*self.servers, server})
+        prefixes = self.prefixes if server in self.prefixes else prefixes_for({*self.servers, server})
         definition = ToolDefinition(name=name_for(prefixes[server], own_name, prefixes.values()))
         origin = self.servers[server].entry.fingerprint if server in self.servers else ""
         return Tool(

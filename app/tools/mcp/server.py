@@ -114,11 +114,10 @@ class Server:
         await self._cache.put({self._key: await asyncio.to_thread(listing.encode)})
 
     def _take_tools(self, listing: Listing) -> None:
-        if listing != self.listing or not self.heard_from:
-            self._storing = asyncio.create_task(self._store(listing))
         self.error, self.heard_from = None, True
         if listing != self.listing:
             self.listing = listing
+            self._storing = asyncio.create_task(self._store(listing))
             self._on_change(Change("tools"))
         if not self._offered:  # a new session may have other prompts and resources
             self._offered = True

@@ -2,7 +2,7 @@
 
 from pydantic import ConfigDict, PositiveFloat
 
-from app.core.spec import Spec, Texts
+from app.core.spec import Spec, Texts, is_url
 
 
 class ApiSpec(Spec):
@@ -20,7 +20,3 @@ class ApiSpec(Spec):
     @property
     def is_remote(self) -> bool:
         return is_url(self.spec)
-
-
-def is_url(text: str) -> bool:
-    return text.startswith(("http://", "https://"))
