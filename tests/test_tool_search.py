@@ -18,7 +18,9 @@ CHINESE = tool("tq", "查询城市的天气预报")
 
 @pytest.fixture(scope="module")
 def crowded(launch_once):
-    return launch_once({"agents": AGENTS}, **serving("big", [*made_up(), CHINESE]))
+    gateway = launch_once({"agents": AGENTS}, **serving("big", [*made_up(), CHINESE]))
+    eventually(gateway.tools)
+    return gateway
 
 
 def shown(gateway, query, chat=None, **fields):

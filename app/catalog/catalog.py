@@ -99,6 +99,8 @@ class Catalog:
         if not isinstance(step, AgentStep):
             return
         await self._services.models.get(step.models[0])
+        if frontend.tools:  # they are checked against those of the servers
+            await self._services.toolbox.ready()
         if step.kit().searches and len(frontend.tools) > MOST_OF_A_CLIENT:
             raise Invalid(f"tools: send at most {MOST_OF_A_CLIENT}, as this agent has many of its own.")
         taken = set()

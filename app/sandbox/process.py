@@ -73,7 +73,8 @@ class Sandbox:
 
     async def _follow(self, process: asyncio.subprocess.Process, stdin: str) -> Outcome:
         assert process.stdin
-        process.stdin.write(stdin.encode())
+        if not process.stdin.is_closing():  # as it is if the process has ended already
+            process.stdin.write(stdin.encode())
         process.stdin.close()
         output = bytearray()
         tasks = [asyncio.create_task(self._read(process, output)), asyncio.create_task(self._watch(process.pid))]
