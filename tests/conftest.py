@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -9,10 +10,12 @@ import pytest
 
 import app  # noqa: F401  # for its switches, before any SDK is imported
 from tests.support.clients import CLIENTS
-from tests.support.gateway import Gateway, unique
+from tests.support.gateway import TOKEN, Gateway, unique
+from tests.support.mind import Mind
 from tests.support.model import Model
 
 ROOT = Path(__file__).parent.parent
+NODE = ROOT / "tests/node"
 AGENTS = {
     "assistant": {"delegates": ["manager", "worker"]},
     "manager": {"description": "Manages.", "delegates": ["worker"]},
@@ -37,6 +40,13 @@ def model():
     server = Model()
     yield server
     server.shutdown()
+
+
+@pytest.fixture
+def mind(model):
+    model.mind = Mind()
+    yield model.mind
+    model.mind = None
 
 
 @pytest.fixture(autouse=True)
@@ -102,12 +112,24 @@ def anyio_backend():
 
 
 @pytest.fixture(scope="session")
-def node_clients():
+def node():
+    require((NODE / "node_modules/ai").exists(), "the npm packages of tests/node")
+    return program("node")
+
+
+def drive(node, way, gateway, **options):
+    options |= {"url": gateway.url, "token": TOKEN} | ({"chromium": program("chromium")} if way != "node" else {})
+    done = subprocess.run([node, NODE / "drive.js", way, json.dumps(options)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.fixture(scope="session")
+def node_clients(node):
     """The URL of a process that drives the JavaScript clients."""
-    require((ROOT / "tests/node/node_modules/ai").exists(), "the packages of tests/node")
-    with subprocess.Popen([program("node"), ROOT / "tests/node/clients.js"], stdout=subprocess.PIPE, text=True) as node:
-        yield f"http://127.0.0.1:{int(node.stdout.readline())}"
-        node.kill()
+    with subprocess.Popen([node, NODE / "clients.js"], stdout=subprocess.PIPE, text=True) as process:
+        yield f"http://127.0.0.1:{int(process.stdout.readline())}"
+        process.kill()
 
 
 @pytest.fixture

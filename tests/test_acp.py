@@ -36,7 +36,7 @@ async def test_updates_and_their_replay(editor, connect, gateway):
     assert [update.content.type for update in later.of("user_message_chunk")] == ["text", "image"]
     for each in (editor, later):
         ended = {update.tool_call_id: update.status for update in each.of("tool_call_update")}
-        assert [(made.title, ended[made.tool_call_id]) for made in each.of("tool_call")] == [
+        assert [(made.title, ended[made.tool_call_id]) for made in each.of("tool_call") if made.kind != "think"] == [
             ("narthex_ask_worker", "completed"),
             ("t_fail", "failed"),
         ]

@@ -175,8 +175,6 @@ def test_names_are_legal_unique_and_independent_of_order():
     [
         ("agent: {}", "agent: unknown key. Did you mean 'agents'?"),
         ("agents: {a: {instruction: x}}", "agents.a.instruction: unknown key. Did you mean 'instructions'?"),
-        ("agents: {a: {delegates: [asistant]}}", "a.delegates: no agent 'asistant'. Did you mean 'assistant'?"),
-        ("agents: {a: {delegates: b}, b: {delegates: a}}", "cycle"),
         ("agents: {a: {model_settings: {temprature: 1}}}", "Did you mean 'temperature'?"),
         ("agents: {a: {output_schema: {type: objet}}}", "agents.a.output_schema"),
         (

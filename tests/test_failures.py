@@ -5,8 +5,8 @@ import re
 
 import pytest
 
+from app.core.validation import Lenient, mismatch
 from app.tools.schemas import repair
-from app.tools.validation import Lenient, mismatch
 from tests.conftest import AGENTS, ROOT
 from tests.support.gateway import RULES, STDIO_SERVER
 from tests.support.model import call, chunk, say, script, text_of, tools_of

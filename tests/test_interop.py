@@ -3,30 +3,14 @@
 import json
 import signal
 import subprocess
-from pathlib import Path
 
 import httpx2
 import pytest
 
-from tests.conftest import outside, program, require
-from tests.support.gateway import TOKEN, eventually, free_port, listening
+from tests.conftest import NODE, drive, outside, program
+from tests.support.gateway import eventually, free_port, listening
 from tests.support.model import call, chunk, say, script
 from tests.support.site import Site
-
-NODE = Path(__file__).parent / "node"
-
-
-@pytest.fixture
-def node():
-    require((NODE / "node_modules").exists(), "the npm packages of tests/node")
-    return program("node")
-
-
-def drive(node, way, gateway, **options):
-    options |= {"url": gateway.url, "token": TOKEN} | ({"chromium": program("chromium")} if way != "node" else {})
-    done = subprocess.run([node, NODE / "drive.js", way, json.dumps(options)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
 
 
 @pytest.mark.parametrize("way", ["node", "page"])

@@ -21,11 +21,15 @@ def hand_over(specialist, *replies):
     return script(call(("narthex_hand_over", {"specialist": specialist, "task": script(*replies)})))
 
 
+def of_servers(agents):
+    return [name for name, agent in agents.items() if agent["server"]]
+
+
 def test_a_specialist_is_listed_handed_over_to_addressed_and_rebuilt(launch, model, line):
     tools = [listed | {"annotations": {}} for listed in made_up(SUBJECTS[:4])]
     gateway = launch(**serving("big", tools))
     agents = gateway.agents()
-    assert list(agents) == ["assistant", "big_flight", "big_hotel", "big_invoice", "big_recipe"]
+    assert of_servers(agents) == ["big_flight", "big_hotel", "big_invoice", "big_recipe"]
     assert sorted(agents["big_hotel"]["tools"]) == sorted(f"big_{verb}_hotel" for verb in VERBS)
     assert gateway.ask("Hello", agent="big_hotel").text == "ok"
     assert sorted(tools_of(model.requests[-1])) == sorted(agents["big_hotel"]["tools"])
@@ -36,14 +40,14 @@ def test_a_specialist_is_listed_handed_over_to_addressed_and_rebuilt(launch, mod
         listed | {"_meta": {"fastmcp": {"tags": ["Trips" if n < 18 else "Home"]}}} for n, listed in enumerate(tools)
     ]
     (gateway.folder / "big.json").write_text(json.dumps(tagged))
-    assert list(gateway.restart().agents()) == ["assistant", "big_home_hotel", "big_home_recipe", "big_trips"]
+    assert of_servers(gateway.restart().agents()) == ["big_home_hotel", "big_home_recipe", "big_trips"]
     gateway.decide(request)  # the run keeps the specialist that it had
     assert (gateway.attach(stream.run_id).finish().last["output"], gateway.effects(line)) == (f"did {line}", 1)
     assert "Did you mean 'big_trips'" in gateway.ask(hand_over("big_trip")).text
 
     gateway.configure({"agents": {"assistant": {"tools": ["big_[!g]*"]}}})
     gateway.http.post("/mcp/reload")
-    assert "narthex_hand_over" not in gateway.agents()["assistant"]["tools"]
+    assert "No specialist 'big_trips'" in gateway.ask(hand_over("big_trips")).text
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -42,9 +42,15 @@ def test_few_tools_are_all_shown(crowded):
 def test_of_many_the_best_are_shown_in_the_order_of_the_api(crowded):
     question = "Please export my invoices"
     (tools,) = shown(crowded, question)
-    assert tools[:4] == ["narthex_search_tools", "narthex_hand_over", "big_get_volcano", "narthex_read_result"]
-    assert tools[4:] == [f"big_{name}" for name in ranked(crowded, question, 20)]
-    assert (tools[4], ranked(crowded, "明天北京天气怎么样")) == ("big_export_invoice", ["tq"])
+    assert tools[:5] == [
+        "narthex_search_tools",
+        "narthex_hand_over",
+        "narthex_plan",
+        "big_get_volcano",
+        "narthex_read_result",
+    ]
+    assert tools[5:] == [f"big_{name}" for name in ranked(crowded, question, 20)]
+    assert (tools[5], ranked(crowded, "明天北京天气怎么样")) == ("big_export_invoice", ["tq"])
     assert crowded.get("/health")["tool_search"] == "lexical"
 
 

@@ -200,7 +200,7 @@ def test_web_search(working, site, launch, model):
 
     agents = {"responses": {"model": "openai:gpt-6.2-sol"}}
     gateway = launch({"web": {"search": "provider"}, "agents": agents}, {})
-    assert (gateway.ask("Hello").text, tools_of(model.requests[-1])) == ("ok", ["narthex_fetch"])
+    assert (gateway.ask("Hello").text, "narthex_web_search" in tools_of(model.requests[-1])) == ("ok", False)
     model.canned["/v1/responses"] = [[]] * 5
     gateway.ask("Hello", agent="responses")
     assert "web_search" in [tool["type"] for tool in model.requests[-1]["tools"]]

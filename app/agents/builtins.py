@@ -12,6 +12,7 @@ from app.core.messages import Message
 from app.core.outputs import parts_of
 from app.core.questions import Question
 from app.core.run import Frontend, Step
+from app.flow.schemas import allows
 from app.tools.own import own_tool, text
 from app.tools.schemas import BadSchema, repair
 from app.tools.tool import Invocation, Tool
@@ -34,15 +35,17 @@ UPDATE_STATE = own_tool(
 )
 
 
-async def hand_over(name: str, step: Step, invocation: Invocation, task: str) -> Any:
+async def hand_over(name: str, step: Step, invocation: Invocation, task: Any) -> Any:
     parts = parts_of(await invocation.run.call(name, step, task))
     shown = [part.url if isinstance(part, FileUrl) else part for part in parts]  # or it would be fetched
     return shown if shown[1:] else shown[0]
 
 
-def delegate(name: str, description: str, step: Step) -> Tool:
+def delegate(name: str, description: str, step: Step, takes: Json) -> Tool:
+    """An agent or a flow as a tool, whose one argument is the step's input."""
     about = f"Give a task to the agent '{name}'. {description}".strip()
-    return own_tool(f"ask_{name}", about, partial(hand_over, name, step), {"task": TASK}, read_only=True, fixable=False)
+    task = TASK if allows(takes, "string") else takes
+    return own_tool(f"ask_{name}", about, partial(hand_over, name, step), {"task": task}, read_only=True, fixable=False)
 
 
 def frontend_tools(frontend: Frontend) -> list[Tool]:

@@ -40,6 +40,7 @@ class Gate:
     hooked: bool = False
     """The agent is a user's own, so it has functions and hooks that only pydantic-ai can call."""
     in_script: bool = False
+    counts_repeats: bool = True
     repairs: int = 0
     entered: set[str] = field(default_factory=set)
     nested: dict[str, tuple["Gate", Call]] = field(default_factory=dict)

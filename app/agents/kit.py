@@ -30,6 +30,8 @@ class Wishes:
     """Only the front agent hands over to specialists."""
 
     def selects(self, tool: Tool) -> bool:
+        if tool.on_request:
+            return tool.name in (self.tools or ())
         if self.tools is None and self.capabilities is None:
             return True
         able = any(capability in tool.capabilities for capability in self.capabilities or ())
@@ -48,8 +50,8 @@ class Kit:
         self.instructions = menu(skills)
         self._specialist_of: dict[str, str] = {}
         extras = [self._search_tool()] * self.searches + [loader(skills)] * bool(skills)
-        if wishes.consultations:
-            extras += self._hand_over(wishes.consultations)
+        if wishes.consultations and (wishes.tools != [] or wishes.capabilities):
+            extras += self._hand_over(wishes.consultations, {tool.name for tool in chosen})
         self.usable = self.searchable | {tool.name: tool for tool in (*own, *extras)}
         self.pinned = [
             tool for tool in self.searchable.values() if wishes.pinned and matches(tool.names, wishes.pinned)
@@ -58,15 +60,18 @@ class Kit:
         self.fixed = {tool.name: tool for tool in always} if self.searches else self.usable
         """What the model is shown whatever is said."""
 
-    def _hand_over(self, consultations: Consultations) -> list[Tool]:
+    def _hand_over(self, consultations: Consultations, chosen: set[str]) -> list[Tool]:
         """A specialist must not be a way round the agent's own `tools`."""
         allowed = {
             name: found
             for name, found in consultations.roster.specialists.items()
-            if (self.searches or not found.server) and self.searchable.keys() >= set(found.tools)
+            if (self.searches or not found.server) and chosen.issuperset(found.tools or ())
+            if consultations.offered(name)
         }
-        self._specialist_of = {tool: name for name, found in allowed.items() for tool in found.tools}
-        return [consultations.tool(allowed)] if allowed else []
+        self._specialist_of = {
+            tool: name for name, found in allowed.items() if found.server for tool in found.tools or ()
+        }
+        return consultations.tools(allowed) if allowed else []
 
     async def rank(self, query: str, limit: int) -> list[Tool]:
         return await self._search.rank(query, self.searchable, limit)

@@ -20,9 +20,9 @@ from app.core.errors import Fatal, LimitReached, NarthexError, innermost
 from app.core.messages import Message, ToolStatus
 from app.core.questions import Decision, Question
 from app.core.run import Run
+from app.core.validation import Lenient, mismatch
 from app.tools.rules import rule_for
 from app.tools.tool import CallLost, Hitch, Invocation, TimedOut, Tool
-from app.tools.validation import Lenient, mismatch
 
 if TYPE_CHECKING:
     from app.agents.gate import Gate
@@ -78,7 +78,7 @@ class Passage:
         call, run = self._call, self._run
         if run.effects.unsettled(call.path):
             return call.lose("the gateway stopped while the call was running")
-        if run.count(call.signature) >= run.limits.repeated_calls:
+        if self._gate.counts_repeats and run.count(call.signature) >= run.limits.repeated_calls:
             if self._gate.in_script:
                 return call.finish(
                     "failed", f"It was not run: a run makes one call {run.limits.repeated_calls} times at most."

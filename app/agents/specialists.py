@@ -1,13 +1,15 @@
-"""Agents that are made from the tools of one server, or from the tools that have a capability."""
+"""Agents that are made from the tools of one server, or from a profile and the tools that it works with."""
 
 import asyncio
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, count, islice
 from typing import Any
 
 from app.agents.builtins import TASK, hand_over
+from app.agents.profiles import Profile
 from app.core.errors import NotFound, nearest
+from app.core.roles import NO_ROLE, Role, cast
 from app.core.run import Run, Step
 from app.tools.groups import group
 from app.tools.mcp.names import ILLEGAL
@@ -26,32 +28,59 @@ it. Report what you did and found, with the names and ids that will be needed. S
 class Specialist:
     description: str
     instructions: str
-    tools: Sequence[str] = ()
+    tools: Sequence[str] | None = ()
+    """None for all of the front agent's."""
     server: str | None = None
+    skills: Sequence[str] = ()
+    model: str | None = None
 
 
 class Roster:
-    def __init__(self, toolbox: Toolbox, ready_made: Mapping[str, Specialist]) -> None:
-        """Each that is `ready_made` gets the tools whose capability is its name."""
-        self._toolbox, self._ready_made = toolbox, ready_made
+    def __init__(self, toolbox: Toolbox) -> None:
+        self._toolbox = toolbox
+        self.profiles: Mapping[str, Profile] = {}
         self.specialists: Mapping[str, Specialist] = {}
-        self._made_from: object = None
+        """Those that have their tools."""
+        self._made_from: tuple[object, object] = None, None
         self._by_source: dict[str, tuple[object, dict[str, Specialist]]] = {}
         self._lock = asyncio.Lock()
 
+    @property
+    def _stale(self) -> bool:
+        return self._made_from[0] is not self._toolbox.tools or self._made_from[1] is not self.profiles
+
     async def refresh(self) -> Mapping[str, Specialist]:
-        if self._made_from is not self._toolbox.tools:
+        if self._stale:
             async with self._lock:
-                if self._made_from is not (tools := self._toolbox.tools):
-                    self.specialists = await asyncio.to_thread(self._make, self._toolbox.sources)
-                    self._made_from = tools
+                if self._stale:
+                    tools, profiles = self._toolbox.tools, self.profiles
+                    self.specialists = await asyncio.to_thread(self._make, tools, self._toolbox.sources)
+                    self._made_from = tools, profiles
         return self.specialists
 
-    def _make(self, sources: Mapping[str, Mapping[str, Tool]]) -> dict[str, Specialist]:
-        made, known = {}, self._by_source
-        for name, model in self._ready_made.items():
-            if able := [t.name for tools in sources.values() for t in tools.values() if name in t.capabilities]:
-                made[name] = Specialist(model.description, model.instructions, able)
+    async def find(self, name: str, among: Container[str] | None = None) -> Specialist:
+        await self._toolbox.ready()
+        specialists = {n: found for n, found in (await self.refresh()).items() if among is None or n in among}
+        if name in specialists:
+            return specialists[name]
+        if name in self.profiles and (lack := await asyncio.to_thread(self.lack_of, name)):
+            raise NotFound(f"The specialist '{name}' is not available, as it needs {lack}.")
+        raise NotFound(f"No specialist '{name}'. {nearest(name, specialists)}"[:1000])
+
+    def lack_of(self, name: str) -> str | None:
+        return self.profiles[name].lacks(self._toolbox.tools.values(), self._toolbox.equipment.has_program)
+
+    def offers(self, name: str) -> bool:
+        return name not in self.profiles or self.profiles[name].offered
+
+    def _make(self, tools: Mapping[str, Tool], sources: Mapping[str, Mapping[str, Tool]]) -> dict[str, Specialist]:
+        made, known, able = {}, self._by_source, [tool for tool in tools.values() if tool.capabilities]
+        for name, profile in self.profiles.items():
+            if not profile.lacks(able, self._toolbox.equipment.has_program):
+                names = None if profile.all_tools else [tool.name for tool in profile.tools_among(able)]
+                made[name] = Specialist(
+                    profile.description, profile.instructions, names, None, profile.skills, profile.model
+                )
         by_source = {
             prefix: known[prefix] if known.get(prefix, [None])[0] is tools else (tools, self._group(prefix, tools))
             for prefix, tools in sources.items()
@@ -60,7 +89,8 @@ class Roster:
         return {name: found for _, some in by_source.values() for name, found in some.items()} | made
 
     def _group(self, prefix: str, tools: Mapping[str, Tool]) -> dict[str, Specialist]:
-        groups = group([tool for tool in tools.values() if self._ready_made.keys().isdisjoint(tool.capabilities)])
+        """A tool whose capability is a profile's name is left to that specialist."""
+        groups = group([tool for tool in tools.values() if self.profiles.keys().isdisjoint(tool.capabilities)])
         made: dict[str, Specialist] = {}
         for found in groups:
             server, subjects = found.tools[0].server, ", ".join(found.subjects[:6]).replace("_", " ")
@@ -71,35 +101,51 @@ class Roster:
         return made
 
 
+@dataclass(frozen=True)
+class Consultation:
+    """A specialist as a step."""
+
+    consultations: "Consultations"
+    label: str
+    among: Container[str] | None = None
+    role: Role = NO_ROLE
+
+    def cast(self, role: Role) -> Step:
+        return replace(self, role=role)
+
+    async def __call__(self, run: Run, input: Any) -> Any:
+        if not (known := run.recall("specialist")):  # a run keeps the prompt and the tools that it began with
+            known = vars(await self.consultations.roster.find(self.label, self.among))
+            run.record("specialist", known)
+        return await cast(self.consultations.step_for(self.label, Specialist(**known)), self.role)(run, input)
+
+
 @dataclass
 class Consultations:
     roster: Roster
-    step_for: Callable[[Specialist], Step]
+    step_for: Callable[[str, Specialist], Step]
+    offered: Callable[[str], bool]
+    """Whether the operator lets the front agent use this specialist."""
+    planning: Callable[[Mapping[str, Step]], list[Tool]]
+    """The tools with which it plans for these specialists."""
 
-    def step(self, name: str, among: Container[str] | None = None) -> Step:
-        async def consult(run: Run, input: Any) -> Any:
-            if not (known := run.recall("specialist")):  # a run keeps the group that it began with
-                specialists = {n: s for n, s in (await self.roster.refresh()).items() if among is None or n in among}
-                if name not in specialists:
-                    raise NotFound(f"No specialist '{name}'. {nearest(name, specialists)}"[:1000])
-                run.record("specialist", known := vars(specialists[name]))
-            return await self.step_for(Specialist(**known))(run, input)
-
-        return consult
-
-    def tool(self, specialists: Mapping[str, Specialist]) -> Tool:
+    def tools(self, specialists: Mapping[str, Specialist]) -> list[Tool]:
         async def consult(invocation: Invocation, name: str, task: str) -> Any:
-            return await hand_over(ILLEGAL.sub("_", name), self.step(name, specialists), invocation, task)
+            return await hand_over(ILLEGAL.sub("_", name), Consultation(self, name, specialists), invocation, task)
 
         about = (
-            "Give a task of several steps to a specialist, which has all the tools for one subject. "
-            f"For one call, use the tool yourself. Specialists: {', '.join(_named(specialists))}."
+            "Give a task of several steps to a specialist. For one call, use the tool yourself. "
+            f"Specialists: {', '.join(self._named(specialists))}."
         )
-        return own_tool("hand_over", about, consult, {"specialist": TEXT, "task": TASK}, read_only=True, fixable=False)
+        tool = own_tool("hand_over", about, consult, {"specialist": TEXT, "task": TASK}, read_only=True, fixable=False)
+        return [tool, *self.planning({name: Consultation(self, name, specialists) for name in specialists})]
 
-
-def _named(specialists: Mapping[str, Specialist]) -> Iterator[str]:
-    yield from (f"{name} ({found.description})" for name, found in specialists.items() if not found.server)
-    yield from islice((name for name, found in specialists.items() if found.server), MOST_NAMED)
-    if len(specialists) > MOST_NAMED:
-        yield "and others, which a search for tools will name"
+    def _named(self, specialists: Mapping[str, Specialist]) -> Iterator[str]:
+        for name, found in specialists.items():
+            if not found.server:
+                profile = self.roster.profiles.get(name)
+                yield name if profile and profile.self_evident else f"{name} ({found.description})"
+        of_servers = [name for name, found in specialists.items() if found.server]
+        yield from islice(of_servers, MOST_NAMED)
+        if len(of_servers) > MOST_NAMED:
+            yield "and others, which a search for tools will name"

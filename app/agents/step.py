@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 from pydantic_ai import Agent, FunctionToolset
@@ -12,11 +12,13 @@ from app.agents.builtins import frontend_instructions
 from app.agents.kit import Kit, Wishes
 from app.agents.models import Choice, Models
 from app.agents.offer import Offer
+from app.agents.opening import open_transcript
 from app.agents.specialists import Roster
 from app.agents.turn import Turn
-from app.core.encoding import Json, as_text
-from app.core.messages import Message, open_calls
+from app.core.encoding import Json
+from app.core.messages import open_calls
 from app.core.redaction import Redactor
+from app.core.roles import NO_ROLE, Role
 from app.core.run import Run, Step
 from app.core.settings import Settings
 from app.tools.rules import Rule
@@ -43,6 +45,7 @@ class Services:
 
 @dataclass(kw_only=True)
 class AgentStep:
+    name: str
     services: Services
     agent: Agent[Any, Any]
     users_own: bool
@@ -57,17 +60,21 @@ class AgentStep:
     deps: Callable[[Run], Any] | None
     _kit: tuple[object, object, Kit] | None = field(default=None, init=False)
 
-    async def __call__(self, run: Run, input: Any) -> Any:
+    def cast(self, role: Role) -> Step:
+        wishes = replace(self.wishes, delegates=[*self.wishes.delegates, *role.tools])
+        return partial(replace(self, wishes=wishes) if role.tools else self, role=role)
+
+    async def __call__(self, run: Run, input: Any, role: Role = NO_ROLE) -> Any:
         if not run.transcript:
-            run.append(Message.user(as_text(input)))
+            open_transcript(run, self.name, input)
         toolbox = self.services.toolbox
         await toolbox.ready([part.tool_name for part in open_calls(run.transcript).values()])
         if self.wishes.consultations:
             await self.services.roster.refresh()
         workspace = toolbox.equipment.workspace
         notes = await asyncio.to_thread(notes_in, workspace) if workspace else None
-        texts = self.instructions, self.kit().instructions, notes, frontend_instructions(run.frontend)
-        return await Turn(self, run, Offer(self.kit, run, self._own_functions), list(filter(None, texts))).play()
+        texts = self.instructions, role.job, self.kit().instructions, notes, frontend_instructions(run.frontend)
+        return await Turn(self, run, Offer(self.kit, run, self._own_functions), list(filter(None, texts)), role).play()
 
     def kit(self) -> Kit:
         tools, specialists = self.services.toolbox.tools, self.services.roster.specialists

@@ -14,10 +14,11 @@ from pydantic_ai.exceptions import (
     AgentRunError,
     ModelAPIError,
 )
-from pydantic_ai.messages import ToolReturnPart
+from pydantic_ai.messages import TextPart, ToolReturnPart
 from pydantic_ai.models import Model
 from pydantic_ai.native_tools import WebSearchTool
 
+from app.agents.answers import caveat_in, output_type_for
 from app.agents.budget import charge, reserve_call
 from app.agents.context import BYTES_PER_TOKEN, Context, refuse_files
 from app.agents.failures import check_whole, is_overflow, lacks_tools, refused_content, retry_delay
@@ -29,8 +30,9 @@ from app.agents.relay import Relay, Relayed
 from app.agents.toolset import Toolset
 from app.core.calls import Call
 from app.core.errors import ModelError
-from app.core.events import ToolCall
+from app.core.events import TextDelta, ToolCall
 from app.core.messages import Message, open_calls
+from app.core.roles import Role
 from app.core.run import Run
 from app.tools.rules import rule_for
 from app.tools.tool import Tool
@@ -46,8 +48,8 @@ class StartOver(Exception):
 
 
 class Turn:
-    def __init__(self, step: "AgentStep", run: Run, offer: Offer, instructions: Sequence[str]) -> None:
-        self._step, self._run, self._offer, self._instructions = step, run, offer, instructions
+    def __init__(self, step: "AgentStep", run: Run, offer: Offer, instructions: Sequence[str], role: Role) -> None:
+        self._step, self._run, self._offer, self._instructions, self._role = step, run, offer, instructions, role
         self._relay = Relay(run)
         self._shown: dict[str, Tool] = {}
         self._retries = 0
@@ -55,7 +57,7 @@ class Turn:
 
     async def play(self) -> Any:
         failures: list[Exception] = []
-        for choice in self._step.models:
+        for choice in [self._role.model] if self._role.model else self._step.models:
             try:
                 return await self._play_with(await self._step.services.models.get(choice))
             except (ModelAPIError, ModelError, UserError) as error:
@@ -113,6 +115,7 @@ class Turn:
         capabilities = ([Gated(gate), ReinjectSystemPrompt()] if step.users_own else []) + self._web_search(model)
         async with step.agent.iter(
             message_history=context.history(),
+            output_type=output_type_for(self._role, step.agent),
             model=model if step.users_own else Relayed(model, self._relay),
             instructions="\n\n".join(self._instructions) or None,
             model_settings=cast(ModelSettings | None, step.model_settings),
@@ -125,11 +128,15 @@ class Turn:
         ) as agent_run:
             answer = await self._follow(agent_run, gate, model)
         # Stored with no `await` before the step's own result, or a resume would ask the model again.
-        self._store(answer)
         assert agent_run.result
+        output = agent_run.result.output
+        if answer and isinstance(output, str) and (caveat := caveat_in(run)):
+            run.emit(TextDelta(self._relay.message_id, caveat))
+            answer.parts, output = [*answer.parts, TextPart(caveat)], output + caveat
+        self._store(answer)
         if open_calls(run.transcript):
             self._store_results(agent_run.all_messages()[-1], gate)
-        return agent_run.result.output
+        return output
 
     async def _prepare_request(self) -> bool:
         """Choose the tools and make the transcript fit. Say whether either has changed.

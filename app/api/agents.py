@@ -1,12 +1,16 @@
 """/api/agents"""
 
+from contextlib import suppress
 from typing import Literal
 
 from fastapi import APIRouter
 from pydantic import BaseModel
+from starlette.responses import PlainTextResponse
 
-from app.agents.step import AgentStep
-from app.api.common import Caller, Limit, Offset, Page, next_offset, page_example
+from app.api.common import MERMAID, Caller, Limit, Offset, Page, next_offset, page_example
+from app.catalog.entry import check_needs
+from app.core.errors import NarthexError
+from app.flow.mermaid import draw_flow
 
 router = APIRouter(prefix="/api", tags=["agents"])
 
@@ -15,32 +19,44 @@ AGENT = {"name": "example_tools", "kind": "specialist", "description": "example:
 
 class AgentView(BaseModel):
     name: str
-    kind: Literal["agent", "specialist"]
+    kind: Literal["agent", "flow", "specialist"]
     description: str
     server: str | None = None
-    tools: list[str]
+    tools: list[str] = []
 
 
 @router.get("/agents", responses=page_example(AGENT))
 async def list_agents(caller: Caller, cursor: Offset = 0, limit: Limit = 1000) -> Page[AgentView]:
-    """The agents of `narthex.yaml` and then the specialists, each with the gateway's tools that it may use."""
+    """The agents, flows and specialists that can be named, each with the gateway's tools that it may use."""
     library = caller.runtime.library
     await library.toolbox.ready()
     specialists, catalog = await library.services.roster.refresh(), library.catalog
+    tools = {name: list(step.kit().usable) for name, step in catalog.agent_steps.items()}
     views = [
         AgentView(
             name=name,
-            kind="agent",
-            description=spec.description,
-            tools=list(step.kit().usable) if isinstance(step := catalog.steps[name], AgentStep) else [],
+            kind="agent" if name in catalog.config.agents else "flow",
+            description=about,
+            tools=tools.get(name, []),
         )
-        for name, spec in catalog.agents.items()
+        for name, about in catalog.listed.items()
     ]
+    for name in (name for name in catalog.shelf.flows if name not in catalog.listed and name not in specialists):
+        with suppress(NarthexError):  # it lacks a tool or a specialist
+            await check_needs(catalog, await catalog.acting(name))
+            views.append(AgentView(name=name, kind="flow", description=(await catalog.built(name)).description))
     views += [
         AgentView(
-            name=name, kind="specialist", description=found.description, server=found.server, tools=[*found.tools]
+            name=name, kind="specialist", description=one.description, server=one.server, tools=[*(one.tools or ())]
         )
-        for name, found in specialists.items()
-        if name not in catalog.agents
+        for name, one in specialists.items()
+        if name not in catalog.listed
     ]
     return Page(items=views[cursor : cursor + limit], next=next_offset(cursor, limit, len(views)))
+
+
+@router.get("/agents/{name}/mermaid", response_class=PlainTextResponse, responses=MERMAID)
+async def draw_agent(caller: Caller, name: str) -> str:
+    """A flow as a Mermaid flowchart."""
+    catalog = caller.runtime.library.catalog
+    return draw_flow(name, (await catalog.built(catalog.known(name))).step, catalog.flow_named)

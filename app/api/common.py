@@ -48,7 +48,8 @@ def client_id(field: str, id: str) -> str:
 
 def base_url(connection: HTTPConnection) -> str:
     """Where clients find the gateway."""
-    url = connection.app.state.runtime.settings.public_url or connection.base_url
+    mounted = connection.base_url.replace(path=connection.scope.get("root_path", ""))
+    url = connection.app.state.runtime.settings.public_url or mounted
     return re.sub("^ws", "http", str(url)).rstrip("/")
 
 
@@ -100,3 +101,6 @@ def example(value: Any, media_type: str = "application/json") -> dict[int | str,
 
 def page_example(item: Json) -> dict[int | str, Json]:
     return example({"items": [item], "next": None})
+
+
+MERMAID = example('flowchart TD\n  n0["draft"]\n  n1["review"]\n  n0 --> n1\n', "text/plain")

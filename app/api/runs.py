@@ -1,8 +1,10 @@
 """/runs"""
 
 from fastapi import APIRouter
+from starlette.responses import PlainTextResponse
 
-from app.api.common import Caller, Cursor, Limit, Page, example, page, page_example
+from app.api.common import MERMAID, Caller, Cursor, Limit, Page, example, page, page_example
+from app.flow.mermaid import draw_run
 from app.runtime.runtime import RunView
 
 router = APIRouter(tags=["runs"])
@@ -32,6 +34,13 @@ async def list_runs(
 @router.get("/runs/{run_id}", responses=example(RUN))
 async def get_run(caller: Caller, run_id: str) -> RunView:
     return await caller.runtime.run(caller.owner, run_id)
+
+
+@router.get("/runs/{run_id}/mermaid", response_class=PlainTextResponse, responses=MERMAID)
+async def draw(caller: Caller, run_id: str) -> str:
+    """The steps that the run has taken so far, as a Mermaid flowchart."""
+    run = await caller.runtime.run(caller.owner, run_id)
+    return draw_run(run.agent, run.status, await caller.runtime.outline(run.id))
 
 
 @router.post("/runs/{run_id}/cancel", responses=example(RUN | {"status": "cancelled", "output": None}))

@@ -1,22 +1,26 @@
 """Turns the config into the gateway's own tools, and works out what they must be kept from."""
 
 import os
+import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import app
-from app.catalog.specs import Config
+from app.catalog.builtin import FOLDER
+from app.catalog.specs import REFERENCE, Config
 from app.core.errors import ConfigError
 from app.core.settings import Settings
 from app.sandbox.spec import SandboxSpec
 from app.tools import skills
 from app.tools.mcp.config import Entry
 from app.tools.scripts import script_tool
+from app.tools.tool import Tool
 from app.tools.toolbox import Equipment
 from app.tools.web import Web, WebSpec
+from app.tools.workshop import Workshop
 from app.tools.workspace.fence import Fence
 from app.tools.workspace.files import Files
 from app.tools.workspace.folder import Folder, is_under, real_path
@@ -25,7 +29,6 @@ from app.tools.workspace.notes import NOTES
 if TYPE_CHECKING:
     from app.tools.commands import Commands
 
-BUILTIN = Path(__file__).with_name("builtin")
 WORKSPACE_SKILLS = ".agents/skills"
 
 
@@ -36,13 +39,18 @@ class Outfitter:
         self._settings, self._config, self._servers, self._fence = settings, config, servers, fence
         self._folder = settings.config_dir.resolve()
 
-    def equipment(self) -> Equipment:
+    @cached_property
+    def workshop(self) -> Workshop:
         self._fence.recover()
-        config, workspace = self._config, self._workspace
-        own = Files(workspace, self._fence).tools if workspace else []
+        return Workshop(Files(self._workspace, self._fence) if self._workspace else None, self.commands)
+
+    def equipment(self, of_plugins: Iterable[Tool]) -> Equipment:
+        config, workspace, files = self._config, self._workspace, self.workshop.files
+        own = [*(files.tools if files else ()), *of_plugins]
         own += [*self.commands.tools, script_tool(self.commands.sandbox.spec)] if self.commands else []
         own += Web(config.web or WebSpec()).tools if workspace or config.web else []
-        return Equipment(self._servers, config.openapi, config.approvals, own, workspace, *self._skills)
+        has_program = self.commands.sandbox.has if self.commands else Equipment.has_program
+        return Equipment(self._servers, config.openapi, config.approvals, own, workspace, *self._skills, has_program)
 
     @cached_property
     def commands(self) -> "Commands | None":
@@ -81,7 +89,7 @@ class Outfitter:
     @cached_property
     def _skills(self) -> tuple[dict[str, skills.Skill], dict[Path, str]]:
         confined = {self._root / WORKSPACE_SKILLS: self._root} if self._root else {}
-        return skills.find({BUILTIN / "skills": False} | dict.fromkeys(self._libraries, True), self._hidden, confined)
+        return skills.find({FOLDER / "skills": False} | dict.fromkeys(self._libraries, True), self._hidden, confined)
 
     @cached_property
     def _workspace(self) -> Folder | None:
@@ -106,9 +114,19 @@ class Outfitter:
         """What the gateway or its servers would run or obey, outside any sandbox."""
         yield from (Path(app.__file__).parent, Path(sys.prefix))
         yield from (self._path(api.spec) for api in self._config.openapi.values() if not api.is_remote)
-        for agent in self._config.agents.values():
-            yield from (self._path(name.rpartition(":")[0]).parent for name in (agent.python, agent.deps) if name)
+        named = [name for agent in self._config.agents.values() for name in (agent.python, agent.deps) if name]
+        for name in (*named, *_references_in(self._config.flows)):
+            yield self._path(name.rpartition(":")[0]).parent
+            yield self._folder / "app"  # which that file can import
         for config in (entry.config for entry in self._servers.values()):
             if config and config.command:
-                named = (Path(config.cwd or "", word) for word in (config.command, *config.args))
-                yield from filter(os.path.isfile, named)
+                words = (Path(config.cwd or "", word) for word in (config.command, *config.args))
+                yield from filter(os.path.isfile, words)
+
+
+def _references_in(written: Any) -> Iterator[str]:
+    if isinstance(written, dict | list):
+        for part in written.values() if isinstance(written, dict) else written:
+            yield from _references_in(part)
+    elif isinstance(written, str) and re.fullmatch(REFERENCE, written):
+        yield written

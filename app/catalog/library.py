@@ -3,18 +3,19 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 
-import yaml
 from cachetools import LRUCache
 
 from app.agents.models import Choice, Models
-from app.agents.specialists import Roster, Specialist
-from app.agents.step import AgentStep, Services
+from app.agents.specialists import Roster
+from app.agents.step import Services
+from app.catalog.builtin import BUILTIN
 from app.catalog.catalog import Catalog
-from app.catalog.equipment import BUILTIN, Outfitter
+from app.catalog.equipment import Outfitter
 from app.catalog.loader import read_config
+from app.catalog.plugins import Finding, Plugin, Shelf, stock
 from app.catalog.specs import Config
 from app.core.encoding import Json
 from app.core.errors import ConfigError, NoModel
@@ -23,6 +24,7 @@ from app.core.redaction import Redactor, secrets_in
 from app.core.settings import Settings
 from app.db.cache import Cache
 from app.tools.mcp.config import entry_for, read_servers
+from app.tools.tool import OWN_PREFIX
 from app.tools.toolbox import Equipment, Toolbox
 from app.tools.workspace.fence import Fence
 
@@ -44,8 +46,12 @@ class Library:
         servers: Mapping[str, Json] | None = None,
         *,
         serving: bool = True,
+        config: Config | None = None,
+        plugin: Plugin | None = None,
     ) -> None:
-        """`model` replaces the configured one, and `servers` join those of `mcp.json`.
+        """`model` and `config` replace the configured ones, and `servers` join those of `mcp.json`.
+
+        `plugin` is that of a program which embeds the gateway, whose steps are listed like flows.
 
         One that is not `serving` stores nothing, and indexes nothing ahead of need.
         """
@@ -55,9 +61,9 @@ class Library:
         self.toolbox = Toolbox(settings, redact, self.models.sample, Cache(settings.cache_path if serving else None))
         self.pool, self._serving = self.toolbox.pool, serving
         self._fence = Fence(settings.data_dir / "fence.json" if serving else None)
-        ready_made = yaml.safe_load((BUILTIN / "specialists.yaml").read_bytes())
-        roster = Roster(self.toolbox, {name: Specialist(**fields) for name, fields in ready_made.items()})
-        self.services = Services(settings, self.models, self.toolbox, roster, redact)
+        self._config, self._plugin = config, plugin or Plugin()
+        self.plugins: list[Finding] = []
+        self.services = Services(settings, self.models, self.toolbox, Roster(self.toolbox), redact)
         self._older: LRUCache[str, Catalog] = LRUCache(16)
         self._reloading = asyncio.Lock()
 
@@ -85,29 +91,49 @@ class Library:
         while self._serving and await self.toolbox.changed.wait():
             self.toolbox.changed.clear()
             await self.services.roster.refresh()
-            if any(step.kit().searches for step in self.catalog.steps.values() if isinstance(step, AgentStep)):
+            if any(step.kit().searches for step in self.catalog.agent_steps.values()):
                 await self.toolbox.search.prepare()
             await asyncio.sleep(INDEX_SECONDS)
 
     async def reload(self) -> dict[str, list[str]]:
         """Read both files again. If either is faulty, nothing changes."""
         async with self._reloading:
-            self.catalog, self.outfitter, equipment = await importing(self._read)
+            self.catalog, self.outfitter, equipment, self.plugins = await importing(self._read)
+            self.services.roster.profiles = {**self.catalog.shelf.specialists, **self.catalog.config.specialists}
+            self._older.clear()
             self.read_at = time.time()
             return self.toolbox.apply(equipment)
 
-    def _read(self) -> tuple[Catalog, Outfitter, Equipment]:
+    def plugins_found(self) -> list[Finding]:
+        """It blocks, and works even if a flow needs a plugin that fails."""
+        config = read_config(self._settings.config_dir / "narthex.yaml")
+        return self._shelf(config, Outfitter(self._settings, config, {}, self._fence))[1]
+
+    def _read(self) -> tuple[Catalog, Outfitter, Equipment, list[Finding]]:
         folder, environment = self._settings.config_dir.resolve(), self._settings.environment
         extra = {name: entry_for(name, written, folder, environment) for name, written in self._extra_servers.items()}
         try:
-            config = read_config(folder / "narthex.yaml")
-            catalog = Catalog(config, folder, self.services)
-            catalog.build_all()
+            config = self._config or read_config(folder / "narthex.yaml")
             servers = extra | read_servers(folder / "mcp.json", environment)
             outfitter = Outfitter(self._settings, config, servers, self._fence)
-            return catalog, outfitter, outfitter.equipment()
+            shelf, findings = self._shelf(config, outfitter)
+            equipment = outfitter.equipment(shelf.tools.values())
+            catalog = Catalog(config, folder, self.services, shelf, equipment)
+            catalog.build_all(list(self._plugin.steps))
+            return catalog, outfitter, equipment, findings
         except ConfigError as error:
             raise ConfigError(self.redact(str(error))) from None
+
+    def _shelf(self, config: Config, outfitter: Outfitter) -> tuple[Shelf, list[Finding]]:
+        def check(shelf: Shelf, flows: Iterable[str]) -> None:
+            Catalog(Config(), self._settings.config_dir, self.services, shelf).build_all(list(flows))
+
+        workshop = outfitter.workshop
+        shelf, findings = stock(Shelf.of(OWN_PREFIX, BUILTIN, workshop), config.plugins, workshop, check)
+        try:
+            return shelf.joined(Shelf.of("own", self._plugin, workshop)), findings
+        except ValueError as error:
+            raise ConfigError(f"steps: {error}.") from None
 
     def pinned(self, source: str) -> Catalog:
         """The catalog that a run began with."""
@@ -115,6 +141,9 @@ class Library:
             return self.catalog
         if source not in self._older:
             self._older[source] = Catalog(
-                Config.model_validate_json(source), self._settings.config_dir.resolve(), self.services
+                Config.model_validate_json(source),
+                self._settings.config_dir.resolve(),
+                self.services,
+                self.catalog.shelf,
             )
         return self._older[source]

@@ -1,19 +1,20 @@
-"""Reads `narthex.yaml` and the Python files that it names."""
+"""Reads `narthex.yaml`, and the files of plugins."""
 
-import importlib.util
 import re
-import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from app.catalog.specs import AgentSpec, Config, FixerRule
-from app.core.encoding import digest
+from app.agents.profiles import Profile
+from app.catalog.specs import SHELVED, AgentSpec, Config, FixerRule, PluginRules, Shared
 from app.core.errors import ConfigError, describe, nearest
 from app.core.run import Limits
+from app.core.spec import YamlLoader
+from app.orchestration.spec import OrchestratorSpec, Route
 from app.sandbox.spec import SandboxSpec
 from app.tools.openapi.spec import ApiSpec
 from app.tools.rules import Rule
@@ -27,7 +28,11 @@ SECTIONS: dict[object, type[BaseModel]] = {
     "openapi": ApiSpec,
     "sandbox": SandboxSpec,
     "web": WebSpec,
+    "specialists": Profile,
+    "orchestrator": OrchestratorSpec,
+    "plugins": PluginRules,
 }
+M = TypeVar("M", bound=BaseModel)
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -48,8 +53,23 @@ _StrictLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: nod
 def read_config(path: Path) -> Config:
     if not path.exists() and path.with_suffix(".yml").exists():
         raise ConfigError(f"Rename {path.stem}.yml to {path.name}, or its rules would not apply.")
+    return _read(path, Config, _StrictLoader) if path.exists() else Config()
+
+
+def config_from(written: Any) -> Config:
     try:
-        return Config.model_validate(yaml.load(path.read_bytes(), _StrictLoader) if path.exists() else None)
+        return Config.model_validate(written)
+    except ValidationError as error:
+        raise ConfigError(f"config: {describe(map(_with_hint, error.errors()))}") from None
+
+
+def read_shared(path: Path) -> Shared:
+    return _read(path, Shared, YamlLoader)
+
+
+def _read(path: Path, model: type[M], loader: Any) -> M:
+    try:
+        return model.model_validate(yaml.load(path.read_bytes(), loader))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         hint = " Put a glob that starts with * in quotes." * ("alias" in f"{error.context} {error.problem}")
@@ -63,7 +83,7 @@ def read_config(path: Path) -> Config:
 def _with_hint(problem: Mapping[str, Any]) -> Mapping[str, Any]:
     place = problem["loc"]
     if problem["type"] == "extra_forbidden":
-        model = SECTIONS[place[0]] if len(place) > 1 else Config
+        model = Route if place[1:2] == ("routes",) and place[2:] else SECTIONS[place[0]] if place[1:] else Config
         return {**problem, "msg": f"unknown key. {nearest(str(place[-1]), model.model_fields)}"}
     if isinstance(problem["input"], str) and ":\N{NO-BREAK SPACE}" in problem["input"]:
         return {**problem, "msg": "a no-break space follows a colon. Type an ordinary space"}
@@ -73,27 +93,19 @@ def _with_hint(problem: Mapping[str, Any]) -> Mapping[str, Any]:
     return problem
 
 
-def load_object(folder: Path, reference: str, key: str) -> Any:
-    """Load `file.py:name` by path, so that a user's own `app` package can't clash with ours."""
-    file, _, name = reference.rpartition(":")
-    path = folder / file
-    try:
-        source = path.read_bytes()
-        module_name = f"narthex_user_{digest(str(path), source.hex())}"
-        if not (module := sys.modules.get(module_name)):
-            spec = importlib.util.spec_from_file_location(module_name, path)
-            assert spec
-            if str(path.parent) not in sys.path:
-                sys.path.append(str(path.parent))  # last, so that it can import its neighbours and shadow nothing
-            module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
-            try:
-                exec(compile(source, path, "exec"), vars(module))
-            except BaseException:
-                del sys.modules[module_name]
-                raise
-    except (Exception, SystemExit) as error:
-        raise ConfigError(f"narthex.yaml: {key}: {file} failed to load: {type(error).__name__}: {error}") from None
-    if not hasattr(module, name):
-        public = [known for known in vars(module) if not known.startswith("_")]
-        raise ConfigError(f"narthex.yaml: {key}: {file} has no '{name}'. {nearest(name, public)}")
-    return getattr(module, name)
+def misplaced(path: Path, place: Sequence[str | int], reason: str) -> ConfigError:
+    """For a fault that is found after the file was read."""
+    reason += "." * (reason[-1] not in ".?")
+    if not place or place[0] == SHELVED:
+        return ConfigError(f"The flow '{place[1]}' can't be used: {reason}" if place else reason)
+    line = ""
+    with suppress(OSError, yaml.YAMLError, LookupError, TypeError, ValueError, AttributeError):
+        # As far as the file goes, since the place may be inside a flow in Python.
+        node: Any = yaml.compose(path.read_bytes(), YamlLoader)
+        for key in place:
+            if isinstance(node, yaml.SequenceNode):
+                named = node = node.value[int(key)]
+            else:
+                named, node = {name.value: (name, value) for name, value in node.value}[str(key)]
+            line = f", line {named.start_mark.line + 1}"
+    return ConfigError(f"{path.name}{line}: {'.'.join(map(str, place))}: {reason}")

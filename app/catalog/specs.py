@@ -1,24 +1,25 @@
 """What `narthex.yaml` may say."""
 
 from difflib import get_close_matches
-from graphlib import CycleError, TopologicalSorter
-from pkgutil import iter_modules
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from jsonschema import Draft202012Validator, SchemaError
 from pydantic import AfterValidator, Field, HttpUrl, PositiveInt, field_validator, model_validator
-from pydantic_ai import ModelSettings, providers
+from pydantic_ai import ModelSettings
 
-from app.core.encoding import Json
+from app.agents.profiles import Profile
+from app.core.encoding import Json, plain
 from app.core.errors import nearest
 from app.core.run import Limits
-from app.core.spec import ONE_OR_MANY, Spec, Texts
+from app.core.spec import ONE_OR_MANY, ModelName, ObjectSchema, Spec, Texts
+from app.orchestration.spec import OrchestratorSpec
 from app.sandbox.spec import SandboxSpec
 from app.tools.openapi.spec import ApiSpec
 from app.tools.rules import Rule
 from app.tools.web import WebSpec
 
 FRONT_AGENT = "assistant"
+SHELVED = "/"
+"""Before a name: the built-in or plugin's step of that name, whatever narthex.yaml has."""
 PEER_KEYS = ("a2a", "headers", "skill")
 
 NUMERIC_SETTINGS = {
@@ -33,24 +34,10 @@ NUMERIC_SETTINGS = {
 }
 
 
-def _has_a_provider(model: str) -> str:
-    # A provider's module is not imported just to check its name, since that would slow the start.
-    known = [module.name.replace("_", "-") for module in iter_modules(providers.__path__) if module.name[0] != "_"]
-    provider, colon, _ = model.partition(":")
-    if not colon:
-        raise ValueError(f"write it as provider:name, such as openai:{model}")
-    if not provider.startswith(tuple(known)):
-        try:
-            providers.infer_provider_class(provider)
-        except ValueError:
-            raise ValueError(f"no provider '{provider}'. {nearest(provider, known)}") from None
-    return model
-
-
-ModelName = Annotated[str, AfterValidator(_has_a_provider)]
 Name = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_-]{0,47}$")]
 Prefix = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_-]{0,31}$")]
-Reference = Annotated[str, Field(pattern=r"^.+\.py:\w+$")]
+REFERENCE = r"^.+\.py:\w+$"
+Reference = Annotated[str, Field(pattern=REFERENCE)]
 
 
 class AgentSpec(Spec):
@@ -67,7 +54,7 @@ class AgentSpec(Spec):
     tool_calling: Literal["native", "prompted"] = "native"
     fixer: str | None = None
     delegates: Texts = []
-    output_schema: Json | None = None
+    output_schema: ObjectSchema | None = None
     python: Reference | None = None
     deps: Reference | None = None
     a2a: HttpUrl | None = None
@@ -85,17 +72,6 @@ class AgentSpec(Spec):
             if not isinstance(settings[key], int | float):
                 raise ValueError(f"'{key}' must be a number")
         return settings
-
-    @field_validator("output_schema")
-    @classmethod
-    def _a_schema_of_an_object(cls, schema: Json) -> Json:
-        try:
-            Draft202012Validator.check_schema(schema)
-        except SchemaError as error:
-            raise ValueError(f"not a JSON Schema at {error.json_path}: {error.message}") from None
-        if schema.get("type") != "object":
-            raise ValueError("it must have `type: object`")
-        return schema
 
     @model_validator(mode="after")
     def _python_brings_its_own_output(self) -> "AgentSpec":
@@ -116,8 +92,22 @@ class FixerRule(Spec):
     agent: str
 
 
-class Config(Spec):
+class PluginRules(Spec):
+    allow: Texts = ["*"]
+    deny: Texts = []
+
+
+class Shared(Spec):
+    """What a plugin's file may say too."""
+
+    flows: Annotated[dict[Name, Any], AfterValidator(plain)] = {}
+    specialists: dict[Name, Profile] = {}
+
+
+class Config(Shared):
     agents: dict[Name, AgentSpec] = Field({}, validate_default=True)
+    orchestrator: OrchestratorSpec = Field(default_factory=OrchestratorSpec)
+    plugins: PluginRules = Field(default_factory=PluginRules)
     approvals: list[Rule] = []
     limits: Limits = Limits()
     fixer: str | None = None
@@ -136,15 +126,13 @@ class Config(Spec):
                 raise ValueError(f"{key}: no agent '{name}'. {nearest(name, self.agents)}")
         return self
 
+    @model_validator(mode="after")
+    def _a_name_means_one_thing(self) -> "Config":
+        for name in self.flows.keys() & self.agents.keys() | self.specialists.keys() & {*self.agents, *self.flows}:
+            raise ValueError(f"'{name}' is in more than one of agents, flows and specialists")
+        return self
+
     @field_validator("agents")
     @classmethod
-    def _delegates_exist(cls, given: dict[str, AgentSpec]) -> dict[str, AgentSpec]:
-        agents = {FRONT_AGENT: AgentSpec(), **given}
-        for name, spec in agents.items():
-            for missing in set(spec.delegates) - agents.keys():
-                raise ValueError(f"{name}.delegates: no agent '{missing}'. {nearest(missing, agents)}")
-        try:
-            TopologicalSorter({name: spec.delegates for name, spec in agents.items()}).prepare()
-        except CycleError as error:
-            raise ValueError(f"delegates form a cycle: {' <- '.join(error.args[1])}") from None
-        return agents
+    def _with_the_front_agent(cls, given: dict[str, AgentSpec]) -> dict[str, AgentSpec]:
+        return {FRONT_AGENT: AgentSpec(), **given}

@@ -19,6 +19,7 @@ def main() -> None:
     )
     commands.add_parser("acp", help="attach an editor to a running gateway, with ACP on stdio")
     commands.add_parser("doctor", help="check the config, the model and each MCP server")
+    commands.add_parser("plugins", help="list the installed plugins, and what each adds")
     commands.add_parser("example-server", help="run the bundled example MCP server on stdio")
     options = vars(parser.parse_args())
 

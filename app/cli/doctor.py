@@ -9,7 +9,6 @@ from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import ModelConnectionError, ModelHTTPError
 
 from app.agents.models import Choice
-from app.agents.step import AgentStep
 from app.catalog.library import Library
 from app.cli.environment import prepare
 from app.cli.findings import examine_tools
@@ -43,9 +42,11 @@ class Doctor:
         try:
             async with library.open():
                 self._say(
-                    "ok", f"config: agents {', '.join(library.catalog.agents)}; {len(library.services.rules)} rules"
+                    "ok", f"config: agents {', '.join(library.catalog.listed)}; {len(library.services.rules)} rules"
                 )
-                agents = {name: step for name, step in library.catalog.steps.items() if isinstance(step, AgentStep)}
+                for name, _, state, detail in library.plugins:
+                    self._say({"loaded": "ok", "denied": "off"}.get(state, "FAIL"), f"plugin {name}: {state}, {detail}")
+                agents = library.catalog.agent_steps
                 choices = [choice or library.models.default for step in agents.values() for choice in step.models]
                 for choice in {getattr(choice, "model_id", choice): choice for choice in choices}.values():
                     await self._check_model(choice)

@@ -58,6 +58,14 @@ class PeerError(NarthexError):
     status, code = 502, "peer_error"
 
 
+class StepFailed(NarthexError):
+    status, code = 502, "step_failed"
+
+
+class Denied(NarthexError):
+    status, code = 403, "denied"
+
+
 class Fatal(NarthexError):
     """Ends the whole run. Any other error inside a tool call is only that call's result."""
 

@@ -1,5 +1,6 @@
 """The closed set of things that happen in a run. Protocols only translate these."""
 
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -73,6 +74,30 @@ class StepStarted:
 class StepFinished:
     status: Ending
     type: Literal["step_finished"] = "step_finished"
+
+
+@dataclass
+class AgentStarted:
+    """This step is an agent's work for another step."""
+
+    agent: str
+    type: Literal["agent_started"] = "agent_started"
+
+
+@dataclass(frozen=True)
+class PlannedTask:
+    id: str
+    title: str
+    after: Sequence[str] = ()
+    files: Sequence[str] = ()
+
+
+@dataclass
+class Planned:
+    """Each task will be the step of its id, directly below this one."""
+
+    tasks: list[PlannedTask]
+    type: Literal["planned"] = "planned"
 
 
 @dataclass
@@ -173,6 +198,8 @@ Event = Annotated[
     | RunFinished
     | StepStarted
     | StepFinished
+    | AgentStarted
+    | Planned
     | Delta
     | MessageDropped
     | ToolCall
@@ -208,3 +235,10 @@ class Logged(NamedTuple):
     event: Event
     encoded: str
     """The event's JSON, with its step."""
+
+
+def owner_of(step: str, among: Container[str]) -> str:
+    """The nearest of these steps above this one, or "". A path also has parts that are tool calls."""
+    while (step := step.rpartition("/")[0]) and step not in among:
+        pass
+    return step

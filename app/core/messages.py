@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, Literal, cast
 
 from pydantic_ai.messages import (
@@ -68,6 +69,8 @@ class Message:
             # A lone surrogate. The body is mended too, or no provider could be sent this chat again.
             encoded = dumps(ModelMessagesTypeAdapter.dump_python([self.body])[0])
             self.body = self.parse(self.role, encoded).body
+            for cached in ("content", "text"):
+                vars(self).pop(cached, None)
             return encoded
 
     def to_journal(self) -> Json:
@@ -144,3 +147,12 @@ def result_id(call_id: str) -> str:
 def open_calls(transcript: Sequence[Message]) -> dict[str, ToolCallPart]:
     """The calls that have no result yet. A response's results are stored together, so it is all or none."""
     return transcript[-1].calls if transcript else {}
+
+
+def last_asked(transcript: Sequence[Message]) -> Message:
+    return next(message for message in reversed(transcript) if message.role == "user")
+
+
+def since_asked(transcript: Sequence[Message]) -> list[Message]:
+    """What has followed the last user message, latest first."""
+    return list(takewhile(lambda message: message.role != "user", reversed(transcript)))

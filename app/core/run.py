@@ -1,6 +1,6 @@
 """What a step sees of its run."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -11,8 +11,6 @@ from app.core.encoding import Json
 from app.core.events import Event, Usage
 from app.core.messages import Message
 from app.core.questions import Decision, Question
-
-Step = Callable[["Run", Any], Awaitable[Any]]
 
 REMOTE_WORK = "remote work"
 """The input under which a step records the `{agent, id}` of work elsewhere, to be stopped if the run ends early."""
@@ -60,8 +58,17 @@ class Run(Protocol):
     @property
     def frontend(self) -> Frontend: ...
 
-    async def call(self, name: str, step: Step, input: Any) -> Any:
-        """Run a step and journal its output as JSON. On replay, give that output without running it."""
+    @property
+    def directory(self) -> "Directory": ...
+
+    async def call(
+        self, name: str, step: "Step", input: Any, *, answers: bool = False, seconds: float | None = None
+    ) -> Any:
+        """Run a step and journal its output as JSON. On replay, give that output without running it.
+
+        A step that `answers` for this one streams its text in this one's place. It fails after so many `seconds`,
+        not counting those in which it only waits for a person.
+        """
 
     async def ask(self, name: str, question: Question, *, in_flight: bool = False) -> Decision:
         """Wait for a decision, or give the one already made. `in_flight` asks for a call that no replay can rejoin."""
@@ -103,6 +110,35 @@ class Run(Protocol):
     def effects(self) -> "Effects": ...
 
 
+Step = Callable[[Run, Any], Awaitable[Any]]
+
+
+class Directory(Protocol):
+    """What a step can find by name."""
+
+    async def find(self, reference: Any) -> Step:
+        """An agent, flow or specialist by its name, or the step for a pydantic-ai `Agent`."""
+
+    def tool(self, name: str, arguments: Json) -> Step:
+        """A step that calls the tool, under the rules. Its input gives any further arguments."""
+
+    async def as_tool(self, name: str, step: Step) -> Any:
+        """The tool with which an agent calls the step."""
+
+    def redact(self, text: str) -> str:
+        """With the gateway's secrets masked."""
+
+    async def tools(self, globs: Sequence[str], purpose: str) -> list[Json]:
+        """The definitions of the tools that match or, of too many, those that best fit the purpose."""
+
+    async def introduce(self, steps: Mapping[str, Step]) -> dict[str, str]:
+        """What each is for, leaving out specialists that lack their tools. Given none, all that are on offer."""
+
+    @property
+    def models(self) -> Sequence[str | None]:
+        """The front agent's, and then its fallbacks."""
+
+
 class Effects(Protocol):
     """The chat's record of side effects: those begun, those allowed in advance, and their long results."""
 
@@ -113,7 +149,7 @@ class Effects(Protocol):
         """The call has a definite outcome, or never left."""
 
     def give_up(self, path: str) -> None:
-        """The call's outcome will never be known."""
+        """The outcome of the call, and of any below it, will never be known."""
 
     def unsettled(self, path: str, *, or_below: bool = False) -> bool:
         """Whether the call began and has no definite outcome."""

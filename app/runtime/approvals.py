@@ -13,13 +13,13 @@ from app.core.errors import Conflict, Invalid, NotFound, StorageError
 from app.core.events import RunWaiting
 from app.core.questions import Decision, Remember
 from app.core.run import Frontend
+from app.core.validation import mismatch
 from app.db import requests
 from app.db.database import Database
 from app.db.writer import Write
 from app.runtime.executor import MEND_SECONDS, Executor
 from app.runtime.requests import Request
 from app.runtime.run import LoadedRun
-from app.tools.validation import mismatch
 
 
 class Answer(NamedTuple):

@@ -31,9 +31,10 @@ class ChatEffects:
         if self.unsettled(path):
             self._log.stage(Write(runs.SETTLE, {"run": self._run_id, "at": path}))
             del self._chat.intents[self._run_id, path]
+            self._in_flight.discard(path)
 
     def give_up(self, path: str) -> None:
-        self._in_flight.discard(path)
+        self._in_flight = {at for at in self._in_flight if not f"{at}/".startswith(f"{path}/")}
 
     def unsettled(self, path: str, *, or_below: bool = False) -> bool:
         paths = [at for run_id, at in self._chat.intents if run_id == self._run_id]

@@ -13,7 +13,6 @@ from app.catalog.library import Library
 from app.core.encoding import dumps
 from app.core.errors import NarthexError, ReplayError, StorageError, innermost
 from app.core.events import Logged, Position, Problem, RunFinished, RunResumed
-from app.core.run import REMOTE_WORK
 from app.core.settings import Settings
 from app.db import runs
 from app.db.database import Database
@@ -142,8 +141,8 @@ class Executor:
         self._forget(run)
         del run.chat.runs[run.id]
         self.unstored_failures.pop(run.id, None)
-        for work in run.journal.values(REMOTE_WORK) if run.status != "completed" else ():
-            self.chore(run.catalog.stop_remote(work["agent"], work["id"]))
+        if run.status != "completed":
+            run.stop_remote_work()
 
     async def _unload(self, run: LoadedRun) -> None:
         await run.halt()

@@ -3,16 +3,19 @@
 import asyncio
 import json
 from bisect import bisect_right
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from operator import attrgetter
+from typing import Any
 
 from pydantic import TypeAdapter
+from sqlalchemy import Row
 
-from app.core.events import Event, Logged, Position, RunFinished
+from app.core.events import AgentStarted, Event, Logged, Planned, Position, RunFinished, StepFinished, StepStarted
 from app.db import runs
 from app.db.database import Database
 
 KEPT = 256
+OUTLINE = tuple(f'{{"type":"{kind.type}"' for kind in (StepStarted, StepFinished, AgentStarted, Planned))
 EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 position_of = attrgetter("position")
 
@@ -78,12 +81,25 @@ class Feed:
         finally:
             self._watchers -= 1
 
+    async def outline(self) -> list[Logged]:
+        found, after = list[Logged](), Position()
+        while rows := await self._db.read(runs.EVENTS, run=self._run_id, **after._asdict()):
+            found += (_parsed(position, line) for position, line in _lines(rows) if line.startswith(OUTLINE))
+            after = Position(rows[-1].attempt, rows[-1].last)
+        return found
+
     async def _stored(self, after: Position) -> list[Logged]:
-        batch = []
-        for row in await self._db.read(runs.EVENTS, run=self._run_id, **after._asdict()):
-            lines = row.lines.split("\n")
-            for number, line in enumerate(lines, start=row.last - len(lines) + 1):
-                if (position := Position(row.attempt, number)) > after:
-                    fields = json.loads(line)
-                    batch.append(Logged(position, fields["step"], EVENT.validate_python(fields), line))
-        return batch
+        rows = await self._db.read(runs.EVENTS, run=self._run_id, **after._asdict())
+        return [_parsed(position, line) for position, line in _lines(rows) if position > after]
+
+
+def _lines(rows: Sequence[Row[Any]]) -> Iterator[tuple[Position, str]]:
+    for row in rows:
+        lines = row.lines.split("\n")
+        for number, line in enumerate(lines, start=row.last - len(lines) + 1):
+            yield Position(row.attempt, number), line
+
+
+def _parsed(position: Position, line: str) -> Logged:
+    fields = json.loads(line)
+    return Logged(position, fields["step"], EVENT.validate_python(fields), line)

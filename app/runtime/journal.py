@@ -38,9 +38,10 @@ class Journal:
             )
         return value
 
-    def values(self, input: Any) -> list[Any]:
-        wanted = digest(input)
-        return [value for input_hash, value in self._entries.values() if input_hash == wanted]
+    def values(self, input: Any, below: str = "") -> list[Any]:
+        wanted, starts = digest(input), (f"{below}/", f"{below}#") if below else ""
+        found = self._entries.items() if self._inputs[wanted] else ()
+        return [value for path, (input_hash, value) in found if input_hash == wanted and path.startswith(starts)]
 
     def count(self, input: Any) -> int:
         return self._inputs[digest(input)]

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from sqlalchemy import Row
 
 from app.catalog.catalog import Catalog
+from app.catalog.entry import begin
 from app.core.calls import Call
 from app.core.encoding import Json, new_id, plain
 from app.core.errors import LimitReached, NarthexError
@@ -25,10 +26,10 @@ from app.core.events import (
     TextDelta,
     Usage,
 )
-from app.core.messages import Message, open_calls
+from app.core.messages import Message, last_asked, open_calls
 from app.core.outputs import text_of
 from app.core.questions import Decision, Question
-from app.core.run import Frontend
+from app.core.run import REMOTE_WORK, Frontend
 from app.db import requests, runs
 from app.db.database import Database
 from app.db.writer import Write
@@ -38,9 +39,10 @@ from app.runtime.feed import Feed
 from app.runtime.journal import Journal
 from app.runtime.log import Log
 from app.runtime.requests import Request, Requests
-from app.runtime.scope import RootScope
+from app.runtime.scope import SPOKEN, RootScope
 
 HALT_SECONDS = 2
+HANDOVER_TURNS = 10  # of the event loop, in which one task's end has led to the next one's start
 
 
 class Host(Protocol):
@@ -51,6 +53,7 @@ class Host(Protocol):
     expiry_changed: asyncio.Event
 
     def feed(self, run_id: str) -> Feed: ...
+    def chore(self, work: Coroutine[Any, Any, None]) -> None: ...
     def on_waiting(self, run: "LoadedRun") -> None: ...
     def on_failure(self, run: "LoadedRun", error: NarthexError) -> None: ...
 
@@ -89,6 +92,8 @@ class LoadedRun:
         self.halting = False
         self.working = 1
         """How many leaves of the tree of scopes can advance."""
+        self._lingering = 0
+        self._stopped: list[Json] = []
         self._deadline: asyncio.Timeout | None = None
         self._since: float | None = None
         self._unfinished: list[TextDelta] = []
@@ -154,6 +159,16 @@ class LoadedRun:
             self._unfinished.clear()
         self.log.emit(step, event)
 
+    def drop_unfinished(self) -> None:
+        if self._unfinished:
+            self.emit(self.agent, MessageDropped(self._unfinished[0].message_id))
+
+    def stop_remote_work(self, below: str = "") -> None:
+        for work in self.journal.values(REMOTE_WORK, below):
+            if work not in self._stopped:
+                self._stopped.append(work)
+                self.host.chore(self.catalog.stop_remote(work["agent"], work["id"]))
+
     def append(self, message: Message) -> None:
         self.log.check_open()
         self.log.stage(self.chat.add(message, self.id))
@@ -192,8 +207,21 @@ class LoadedRun:
             if not request.decision and not self.halting:  # the branch gave up, so an answer would reach nobody
                 self.requests.withdraw([request])
 
+    def linger(self) -> None:
+        """Don't take the run for waiting just yet."""
+        if not self._lingering:
+            asyncio.get_running_loop().call_soon(self._count_down)
+        self._lingering = HANDOVER_TURNS
+
+    def _count_down(self) -> None:
+        self._lingering -= 1
+        if self._lingering:
+            asyncio.get_running_loop().call_soon(self._count_down)
+        else:
+            self.review_status()
+
     def review_status(self) -> None:
-        if self.halting:
+        if self.halting or (self._lingering and not self.working):
             return
         if self.working and self.status == "waiting":
             self.set_status("running")
@@ -204,11 +232,11 @@ class LoadedRun:
 
     async def perform(self) -> Any:
         """Run the first step, from the start or from where the journal ends."""
-        prompt = next(message.text for message in reversed(self.chat.branch) if message.role == "user")
+        asked = last_asked(self.chat.branch)
         try:
             async with asyncio.timeout(None) as self._deadline:
                 self.set_status("running")
-                return plain(await self.catalog.step(self.agent)(self.root, prompt))
+                return plain(await begin(self.catalog, self.agent, self.root, asked))
         except TimeoutError:
             if self._deadline and self._deadline.expired():
                 raise LimitReached(f"The run took over {self.limits.seconds:g} s. Raise limits.seconds.") from None
@@ -243,15 +271,20 @@ class LoadedRun:
     def _tidy_chat(self, status: Ending, output: Any) -> None:
         for id, part in open_calls(self.chat.branch).items():
             self.append(Call(self.root, id, part).close("cancelled", "The run ended before this call had a result."))
-        if self._unfinished and status == "failed":
-            self.emit(self.agent, MessageDropped(self._unfinished[0].message_id))
+        if status == "failed":
+            self.drop_unfinished()
         elif self._unfinished:
             text = "".join(delta.text for delta in self._unfinished)
             self.append(Message.assistant(text, self._unfinished[0].message_id))
-        elif status == "completed" and self.chat.branch[-1].role != "assistant":
+        elif status == "completed" and not _is_answer(self.chat.branch[-1], output):
             answer = Message.assistant(text_of(output))
             self.emit(self.agent, TextDelta(answer.id, answer.text))
             self.append(answer)
         self.admit_messages()
         # The messages of runs that were cancelled in the queue, once theirs would have been the next turn.
         self.log.stage(*self.chat.admit(takewhile(lambda m: m.run_id not in self.chat.runs, self.chat.pending)))
+
+
+def _is_answer(message: Message, output: Any) -> bool:
+    """A step that answers for the run may have spoken, and then given something else."""
+    return message.role == "assistant" and (not message.id.endswith(SPOKEN) or message.text == output)

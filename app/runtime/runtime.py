@@ -4,11 +4,12 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
+from app.catalog.entry import check
 from app.catalog.library import Library
 from app.core.encoding import Json, digest
 from app.core.errors import Conflict, NotFound
@@ -69,7 +70,9 @@ class Runtime:
         """Store the message. Once this returns, its run will end, whatever happens to the caller."""
         catalog = self.library.catalog
         if not request.direct:
-            await catalog.check(request.agent, request.frontend)
+            if (routed := catalog.route(request.agent, request.messages[-1].text)) != request.agent:
+                request = replace(request, agent=routed)
+            await check(catalog, request.agent, request.frontend, request.messages[-1])
         return await asyncio.shield(Admission(self.settings, self._executor, catalog, request).admit())
 
     async def watch(self, owner: str, ticket: Ticket) -> AsyncGenerator[list[Logged]]:
@@ -80,6 +83,10 @@ class Runtime:
         async with aclosing(feed.watch(ticket.after)) as batches:
             async for batch in batches:
                 yield batch
+
+    async def outline(self, run_id: str) -> list[Logged]:
+        """The run's events about its steps, agents and plans, so far."""
+        return await self._executor.feed(run_id).outline()
 
     async def cancel(self, owner: str, run_id: str) -> RunView:
         return await asyncio.shield(self._cancel(owner, run_id))

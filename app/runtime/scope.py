@@ -2,47 +2,74 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from itertools import count, takewhile
 from typing import TYPE_CHECKING, Any
 
+from app.core.calls import Call
 from app.core.encoding import plain
 from app.core.errors import ReplayError
-from app.core.events import Event, StateChanged, StepFinished, StepStarted
-from app.core.messages import Message
+from app.core.events import Ending, Event, MessageDropped, StateChanged, StepFinished, StepStarted, TextDelta
+from app.core.messages import Message, open_calls
 from app.core.questions import Decision, Question
 from app.core.run import Step
+from app.runtime.clock import Clock
 
 if TYPE_CHECKING:
     from app.runtime.run import LoadedRun
 
 # Long enough for branches that were started together to have shown up, so that the run isn't taken for idle.
 SIBLING_SECONDS = 0.005
+SPOKEN = "-spoken"
+"""Ends the id of a message that a step has said for the run."""
 
 
 class Scope:
-    def __init__(self, run: "LoadedRun", path: str) -> None:
-        self._run, self.path = run, path
-        self.id, self.owner, self.chat_id = run.id, run.chat.owner, run.chat.id
+    def __init__(self, run: "LoadedRun", path: str, clocks: tuple[Clock, ...] = ()) -> None:
+        self._run, self.path, self._clocks = run, path, clocks
+        self.id, self.owner, self.chat_id, self.directory = run.id, run.chat.owner, run.chat.id, run.catalog
         self.limits, self.usage, self.frontend, self.effects = run.limits, run.usage, run.frontend, run.effects
         self._children = 0
+        self._answers = False
 
-    async def call(self, name: str, step: Step, input: Any) -> Any:
+    async def call(
+        self, name: str, step: Step, input: Any, *, answers: bool = False, seconds: float | None = None
+    ) -> Any:
         with self.branch(name) as child:
             if finished := child.recall("finished", ["output of", input]):
                 return finished["output"]
             if not child.recall("started", ["start of", input]):
                 child.record("started", True, ["start of", input])
                 child.emit(StepStarted())
+            child._answers = answers and (self._answers or self is self._run.root)
             try:
-                output = plain(await step(child, input))
-            except Exception:
-                child.emit(StepFinished("failed"))
+                await self.commit()  # so that whatever the step does, all that it follows from is on disk
+                async with child._limited(name, seconds):
+                    output = plain(await step(child, input))
+            except (Exception, asyncio.CancelledError) as error:
+                if not self._run.halting:
+                    child._abandon("failed" if isinstance(error, Exception) else "cancelled")
                 raise
             child.record("finished", {"output": output}, ["output of", input])
             child.emit(StepFinished("completed"))
             return output
+
+    def _limited(self, name: str, seconds: float | None) -> AbstractAsyncContextManager[None]:
+        if seconds is None:
+            return nullcontext()
+        self._clocks += (clock := Clock(seconds),)
+        return clock.running(name)
+
+    def _abandon(self, status: Ending) -> None:
+        """The run may go on without this step, so nothing of it is left open."""
+        for id, part in open_calls(self.transcript).items():
+            Call(self, id, part).close("cancelled", "Its step ended before this call had a result.")
+        self.effects.give_up(self.path)
+        self._run.stop_remote_work(self.path)
+        if self._answers:
+            self._run.drop_unfinished()
+        self.emit(StepFinished(status))
 
     async def ask(self, name: str, question: Question, *, in_flight: bool = False) -> Decision:
         path = f"{self.path}#{name}"
@@ -71,7 +98,11 @@ class Scope:
     @contextmanager
     def branch(self, name: str) -> Iterator["Scope"]:
         with self._child(working=True):
-            yield Scope(self._run, f"{self.path}/{name}")
+            try:
+                yield Scope(self._run, f"{self.path}/{name}", self._clocks)
+            finally:
+                if self._children > 1:  # the others may all be waiting, while this one's successor has yet to start
+                    self._run.linger()
 
     @contextmanager
     def _child(self, *, working: bool) -> Iterator[None]:
@@ -88,11 +119,17 @@ class Scope:
         self._children += child
         if not self._children:
             working += 1
+        for clock in self._clocks:
+            clock.count(working)
         self._run.working += working
         self._run.review_status()
 
     def emit(self, event: Event) -> None:
-        self._run.emit(self.path, event)
+        if self._answers and isinstance(event, TextDelta):
+            return self._run.root.emit(TextDelta(event.message_id + SPOKEN, event.text))
+        if self._answers and isinstance(event, MessageDropped):
+            self._run.drop_unfinished()
+        return self._run.emit(self.path, event)
 
     def share(self, state: Any) -> None:
         self.frontend.state = plain(state)
@@ -124,6 +161,8 @@ class Scope:
     def append(self, message: Message) -> None:
         self.record(f"message.{len(self.transcript)}", message.to_journal())
         self.transcript.append(message)
+        if self._answers and message.role == "assistant" and message.text:
+            self._run.append(Message.assistant(message.text, message.id + SPOKEN))
 
     def take_steering(self) -> bool:
         return False

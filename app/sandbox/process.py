@@ -47,6 +47,14 @@ class Sandbox:
             raise Unavailable(f"The sandbox's program, {name}, is not installed. Install it, or change sandbox.kind.")
         return found
 
+    def has(self, program: str) -> bool:
+        """What an image holds can't be seen from here."""
+        return JAILS[self.spec.kind].container or bool(shutil.which(program, path=self._path))
+
+    @property
+    def _path(self) -> str:
+        return ":".join([*self.spec.path, *PATH])
+
     async def run(self, command: Sequence[str], stdin: str, mounts: Sequence[Mount], cwd: Path) -> Outcome:
         spec, jail = self.spec, JAILS[self.spec.kind]
         with TemporaryDirectory(prefix="narthex-", dir="/tmp") as name:
@@ -67,7 +75,7 @@ class Sandbox:
         (plan.scratch / "folder").mkdir()
         plan.mounts = arranged(plan.mounts, [] if jail.container else system_mounts())
         # The timeout inside is for when the gateway has been killed.
-        limits = spec.memory_mb * 1024, ":".join([*spec.path, *PATH]), math.ceil(spec.seconds) + SPARE_SECONDS
+        limits = spec.memory_mb * 1024, self._path, math.ceil(spec.seconds) + SPARE_SECONDS
         prologue = ["/bin/sh", "-c", PROLOGUE, "sh", *map(str, (plan.scratch / "file", *limits, plan.cwd))]
         return [self.program(), *jail.arguments(plan), *prologue]
 

@@ -13,6 +13,7 @@ from pydantic_core import from_json
 
 from app.core.encoding import plain
 from app.core.loading import importing
+from app.core.messages import Message
 from app.core.tasks import task_group
 from app.sandbox.spec import SandboxSpec
 from app.tools.own import TEXT, own_tool
@@ -93,9 +94,17 @@ class _Calls:
             return RuntimeError(result.text)
         if "excerpt" in result.notes:
             return RuntimeError(f"{name} was run, but its result is too long for a script.")
-        preface, text = result.text[: (start := result.notes.get("preface", 0))], result.text[start:]
-        self.remarks += [f"{name}: {preface.strip()}"] * bool(preface)
-        with suppress(ValueError):
-            if text.lstrip().startswith(("{", "[")) and name != READ_FILE:
-                return from_json(text)
-        return text
+        if preface := result.text[: result.notes.get("preface", 0)].strip():
+            self.remarks.append(f"{name}: {preface}")
+        return value_of(result)
+
+
+def value_of(result: Message) -> Any:
+    """What the tool itself gave, parsed if it is a JSON object or list."""
+    if not (isinstance(result.result.content, str) or result.files):
+        return plain(result.result.content)
+    text = result.text[result.notes.get("preface", 0) :]
+    with suppress(ValueError):
+        if text.lstrip().startswith(("{", "[")) and result.result.tool_name != READ_FILE:
+            return from_json(text)
+    return text

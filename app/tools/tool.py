@@ -117,6 +117,8 @@ class Tool:
     fixable: bool = True
     """False if its work is that of other calls, which a repaired call would do again."""
     always_asks: bool = False
+    on_request: bool = False
+    """It is for flows, and an agent has it only by its very name."""
     aliases: tuple[str, ...] = ()
     narrow: Callable[["Tool", Run, Json], Awaitable["Tool"]] | None = None
     """Gives the tool as the rules must see it for these arguments. It may refuse them, and then nobody is asked."""

@@ -1,7 +1,7 @@
 """Every tool that the gateway has: those of MCP servers and APIs, and its own."""
 
 import asyncio
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,6 +35,12 @@ class Equipment:
     workspace: Folder | None = None
     skills: Mapping[str, Skill] = field(default_factory=dict)
     broken_skills: Mapping[Path, str] = field(default_factory=dict)
+    has_program: Callable[[str], bool] = lambda _: False
+    """Whether a command in the sandbox could start it. It blocks."""
+
+    def may_have(self, name: str) -> bool:
+        """Whether it could be the name of a server's or an API's tool or specialist."""
+        return name.startswith(tuple(f"{prefix}_" for prefix in (*prefixes_for(self.servers).values(), *self.apis)))
 
 
 class Toolbox:

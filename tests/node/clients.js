@@ -68,13 +68,13 @@ class AgUi {
   async run(parameters) {
     const outcome = { text: "" };
     const onEvent = ({ event }) => {
-      if (event.type === "TEXT_MESSAGE_CONTENT") outcome.text += event.delta;
+      if (event.type === "TEXT_MESSAGE_CONTENT" && !event.subagentRunId) outcome.text += event.delta;
       if (event.type === "RUN_ERROR") outcome.error = event.message;
       if (event.type === "RUN_FINISHED") outcome.request = event.outcome.interrupts?.[0].id;
     };
     await this.agent.runAgent(parameters, { onEvent }).catch((error) => (outcome.error ??= error.message));
     this.request = outcome.request;
-    return outcome;
+    return { ...outcome, messages: this.agent.messages };
   }
 
   send({ text, image }) {

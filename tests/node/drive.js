@@ -1,4 +1,4 @@
-// drive.js node|page|docs|decide OPTIONS_JSON: prints what happened, as JSON.
+// drive.js node|page|docs|decide|explanation OPTIONS_JSON: prints what happened, as JSON.
 import { createServer } from "node:http";
 import { fileURLToPath } from "node:url";
 import { buildSync } from "esbuild";
@@ -60,5 +60,17 @@ async function decideOnThePage(page) {
   return { shown, faults, images: await page.locator("img").count() };
 }
 
-const ways = { decide: () => inBrowser(decideOnThePage), node: () => converse(options), page: () => inBrowser(fromAnotherOrigin), docs: () => inBrowser(tryTheDocs) };
+async function stepThrough(page) {
+  const faults = [];
+  page.on("console", (message) => faults.push(message.text()));
+  page.on("dialog", (dialog) => faults.push(dialog.message()));
+  const shown = () => page.innerText("body");
+  await page.goto(options.page);
+  const first = await shown();
+  await page.keyboard.press("ArrowRight");
+  await page.click("section:not([hidden]) summary");
+  return { first, second: await shown(), faults };
+}
+
+const ways = { explanation: () => inBrowser(stepThrough), decide: () => inBrowser(decideOnThePage), node: () => converse(options), page: () => inBrowser(fromAnotherOrigin), docs: () => inBrowser(tryTheDocs) };
 console.log(JSON.stringify(await ways[process.argv[2]]()));

@@ -121,7 +121,8 @@ class Stream(Client):
 
     async def _resume(self):
         event = await asyncio.to_thread(self.stream.until, "run_waiting", "run_finished")
-        return Seen(self.stream.text, event.get("request_ids", [None])[0], (event.get("error") or {}).get("detail"))
+        text = "".join(delta["text"] for delta in self.stream.of("text_delta") if "/" not in delta["step"])
+        return Seen(text, event.get("request_ids", [None])[0], (event.get("error") or {}).get("detail"))
 
     async def cancel(self):
         self.gateway.cancel(self.gateway.get("/runs", chat_id=self.chat)["items"][0]["id"])

@@ -94,6 +94,12 @@ class Stream:
     def close(self):
         self.response.close()
 
+    def approving(self, gateway):
+        """Read to the end, and approve whatever is asked."""
+        while (event := self.until("approval_required", "run_finished"))["type"] != "run_finished":
+            gateway.decide(event)
+        return self.finish()
+
     def of(self, type):
         return [event for event in self.events if event["type"] == type]
 
@@ -134,7 +140,7 @@ class Gateway:
 
     def configure(self, config=None, servers=None):
         if config is not None:
-            (self.folder / "narthex.yaml").write_text(yaml.safe_dump(config))
+            (self.folder / "narthex.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
         if servers is not None:
             (self.folder / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
 
@@ -181,6 +187,12 @@ class Gateway:
 
     def ask(self, query, chat=None, **fields):
         return self.send(query, chat, **fields).finish()
+
+    def output(self, agent, query, chat=None, **fields):
+        """Of a run that must complete."""
+        ending = self.ask(query if isinstance(query, str) else json.dumps(query), chat, agent=agent, **fields).last
+        assert ending["status"] == "completed", ending["error"]
+        return ending["output"]
 
     def attach(self, run_id, after=None):
         return self.open("GET", f"/runs/{run_id}/events", headers={"last-event-id": after} if after else None)

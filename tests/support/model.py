@@ -108,6 +108,7 @@ class Handler(BaseHTTPRequestHandler):
         if body["model"] == "toolless" and (body.get("tools") or any(m["role"] == "tool" for m in body["messages"])):
             return self.refuse(400, "library/toolless:latest does not support tools")
         reply, key = self.choose(body["messages"])
+        reply = (model.mind and model.mind.reply_to(body)) or reply
         model.tries[key] += 1
         if (tried := model.tries[key]) <= len(failures := reply.get("fail", [])) and failures[tried - 1] != "cut":
             return self.refuse(failures[tried - 1], "scripted failure")
@@ -191,6 +192,7 @@ class Model(ThreadingHTTPServer):
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.requests, self.faults, self.tries = [], [], Counter()
         self.holds = defaultdict(threading.Event)
+        self.mind = None
         self.canned = {}
         """Streams to give in turn, by path, for providers with another protocol."""
         threading.Thread(target=self.serve_forever, daemon=True).start()

@@ -21,6 +21,7 @@ from app.agents.peer import Peer
 from app.core.calls import UNKNOWN
 from app.core.encoding import Json, digest, plain
 from app.core.errors import PeerError
+from app.core.events import AgentStarted
 from app.core.messages import Message
 from app.core.outputs import parts_of, text_of
 from app.core.questions import Question
@@ -41,6 +42,9 @@ class Errand:
 
     async def carry_out(self, input: Any) -> Any:
         run = self._run
+        if "/" in run.path and not run.recall("announced"):
+            run.record("announced", True)
+            run.emit(AgentStarted(self._peer.name))
         items, self._ids = self._opening(input)
         what = {"input": text_of(plain(items))}
         await self._ask_if_in_doubt(what)

@@ -31,7 +31,7 @@ class _Contexts(DefaultServerCallContextBuilder):
 
 
 async def _card(library: Library, request: Request) -> Response:
-    card = agent_card(library.catalog.agents, base_url(request))
+    card = agent_card(library.catalog.listed, base_url(request))
     # A client that names no version may be on 0.3, so it gets the fields of both.
     content = MessageToDict(card) if speaks_version_1(request.headers) else agent_card_to_dict(card)
     headers = {

@@ -156,13 +156,13 @@ class Agent:
         if session_id not in self._modes:
             if not (runs := await self._runtime.runs(self._owner, client_id("sessionId", session_id), "~", 1)):
                 raise NotFound(f"No session '{session_id}'. Start one with session/new.")
-            known = runs[0].agent in self._runtime.library.catalog.agents
+            catalog = self._runtime.library.catalog
+            routed = any(route.to == runs[0].agent for route in catalog.config.orchestrator.routes)
+            known = runs[0].agent in catalog.listed and not routed
             self._modes[session_id] = runs[0].agent if known else FRONT_AGENT
         return self._modes[session_id]
 
     def _mode_state(self, current: str) -> acp.SessionModeState:
-        agents = self._runtime.library.catalog.agents
-        modes = [
-            acp.SessionMode(id=name, name=name, description=spec.description or None) for name, spec in agents.items()
-        ]
+        listed = self._runtime.library.catalog.listed
+        modes = [acp.SessionMode(id=name, name=name, description=about or None) for name, about in listed.items()]
         return acp.SessionModeState(current_mode_id=current, available_modes=modes)

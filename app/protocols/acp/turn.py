@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 from acp import Client, RequestError
 from acp import schema as acp
@@ -16,6 +16,7 @@ from app.core.errors import Invalid
 from app.core.events import Logged, RunFinished
 from app.core.questions import Decision, Remember
 from app.protocols.acp import content
+from app.protocols.acp.steps import Steps
 from app.protocols.asking import flat_form, invitation
 from app.protocols.following import Batch, Spoken, converse
 from app.runtime.admission import Ticket
@@ -42,7 +43,7 @@ class Turn:
         self._caller, self._editor, self._ticket, self._base_url = caller, editor, ticket, base_url
         self._forms, self._held = forms, held
         self._spoken = Spoken()
-        self._plan: dict[str, acp.PlanEntry] = {}
+        self._steps = Steps(ticket.run_id)
 
     async def play(self) -> RunFinished:
         return await converse(self._caller, self._ticket, self._show, self._ask)
@@ -50,8 +51,10 @@ class Turn:
     async def _show(self, batch: Batch) -> None:
         for logged in batch.events:
             if getattr(logged.event, "message_id", None) not in self._held:
-                for update in self._updates(logged):
+                for update in (*self._steps.updates(logged), *self._updates(logged)):
                     await self._editor.session_update(self._ticket.chat_id, update)
+        for plan in self._steps.plan():
+            await self._editor.session_update(self._ticket.chat_id, plan)
 
     def _updates(self, logged: Logged) -> Iterator[Any]:
         match event := self._spoken(logged):
@@ -63,14 +66,6 @@ class Turn:
                 yield content.call_started(event.tool_call_id, event.tool, event.arguments)
             case events.ToolResult():
                 yield content.call_ended(event.tool_call_id, event.status, event.content)
-            case events.StepStarted():
-                yield self._planned(logged.step, "in_progress")
-            case events.StepFinished():
-                yield self._planned(logged.step, "completed", "" if event.status == "completed" else " (failed)")
-
-    def _planned(self, step: str, status: Literal["in_progress", "completed"], note: str = "") -> acp.AgentPlanUpdate:
-        self._plan[step] = acp.PlanEntry(content=step.rpartition("/")[2] + note, priority="medium", status=status)
-        return acp.AgentPlanUpdate(session_update="plan", entries=list(self._plan.values()))
 
     async def _ask(self, request: Request) -> None:
         if request.question.kind == "frontend":

@@ -33,7 +33,9 @@ class Input(ag.RunAgentInput):
     )
 
     def _tail(self, *roles: str) -> list[tuple[int, Any]]:
-        spoken = (item for item in reversed(list(enumerate(self.messages))) if item[1].role in SPOKEN)
+        """What subagents have said is not part of the chat."""
+        latest = reversed(list(enumerate(self.messages)))
+        spoken = ((n, sent) for n, sent in latest if sent.role in SPOKEN and not sent.subagent_run_id)
         return list(takewhile(lambda item: item[1].role in roles, spoken))[::-1]
 
     def said(self) -> list[Message]:

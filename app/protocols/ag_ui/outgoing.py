@@ -8,10 +8,12 @@ from pydantic_ai import BinaryContent, ModelResponse
 from pydantic_ai.messages import UserContent
 
 from app.core import events
-from app.core.encoding import Json, dumps
+from app.core.encoding import Json
 from app.core.events import Delta, Logged, Problem
 from app.core.messages import Message
 from app.protocols.ag_ui.incoming import Approval, Input
+from app.protocols.ag_ui.speech import Speech, reasoning_id
+from app.protocols.ag_ui.steps import Steps
 from app.runtime.requests import Request
 
 APPROVAL_SCHEMA = Approval.model_json_schema()
@@ -23,77 +25,61 @@ class Translator:
         self._parent = {"parentRunId": input.parent_run_id} if input.parent_run_id else {}
         self._held = input.held()
         self._exact = False  # a client's own copy of a message may be only its beginning
-        self._text: str | None = None
-        self._reasoning: str | None = None
-        self._calls: dict[str, bool] = {}  # whether each open call has any arguments yet
-        self._steps: list[str] = []
+        self._speech, self._steps = Speech(), Steps("")
 
     def start(self) -> Json:
         return {"type": "RUN_STARTED", **self._run, **self._parent, "protocolVersion": "1.0"}
 
-    def needs_snapshot(self, event: events.Event) -> bool:
+    def join(self, run_id: str, earlier: Sequence[Logged]) -> Iterator[Json]:
+        self._steps = Steps(run_id)
+        return self._steps.rejoin(earlier)
+
+    def needs_snapshot(self, logged: Logged) -> bool:
         """AG-UI can take back what a client holds only by replacing all of its messages."""
-        if isinstance(event, events.MessageDropped | events.RunResumed):
-            return bool(self._text or self._reasoning or self._calls)
+        if "/" in logged.step:
+            return False
+        if isinstance(event := logged.event, events.MessageDropped | events.RunResumed):
+            return self._speech.unfinished
         return isinstance(event, Delta) and not self._exact and event.message_id in self._held
 
     def snapshot(self, messages: Sequence[Message]) -> Iterator[Json]:
-        yield from self._close_message()
+        yield from self._speech.close()
+        yield from self._steps.hush()
         self._held, self._exact = {message.id for message in messages}, True
         yield {"type": "MESSAGES_SNAPSHOT", "messages": [shown for message in messages for shown in _messages(message)]}
 
     def translate(self, logged: Logged) -> Iterator[Json]:
-        event = logged.event
-        # What steps below the first say to their models is not part of the chat.
-        if (id := getattr(event, "message_id", None)) and (id in self._held or "/" in logged.step):
+        event, step = logged.event, logged.step
+        if getattr(event, "message_id", None) in self._held:
             return
         match event:
-            case events.TextDelta():
-                if self._text != event.message_id:
-                    yield from self._close_prose()
-                    self._text = event.message_id
-                    yield {"type": "TEXT_MESSAGE_START", "messageId": self._text, "role": "assistant"}
-                yield {"type": "TEXT_MESSAGE_CONTENT", "messageId": self._text, "delta": event.text}
-            case events.ThinkingDelta():
-                if self._reasoning != _reasoning_id(event.message_id):
-                    yield from self._close_prose()
-                    self._reasoning = _reasoning_id(event.message_id)
-                    yield {"type": "REASONING_START", "messageId": self._reasoning}
-                    yield {"type": "REASONING_MESSAGE_START", "messageId": self._reasoning, "role": "reasoning"}
-                yield {"type": "REASONING_MESSAGE_CONTENT", "messageId": self._reasoning, "delta": event.text}
-            case events.ToolCallDelta():
-                yield from self._arguments(event, event.text)
-            case events.ToolCall():
-                if not self._calls.get(event.tool_call_id):
-                    yield from self._arguments(event, dumps(event.arguments))
-                yield from self._close_prose()
-                del self._calls[event.tool_call_id]
-                yield {"type": "TOOL_CALL_END", "toolCallId": event.tool_call_id}
-            case events.ToolResult():
-                ids = {"messageId": event.message_id, "toolCallId": event.tool_call_id}
-                yield {"type": "TOOL_CALL_RESULT", **ids, "role": "tool", "content": event.content}
+            case (
+                events.TextDelta()
+                | events.ThinkingDelta()
+                | events.ToolCallDelta()
+                | events.ToolCall()
+                | events.ToolResult()
+            ):
+                yield from self._steps.say(step, event) if "/" in step else self._speech.translate(event)
+            case events.StepStarted() | events.StepFinished() | events.AgentStarted() | events.Planned():
+                yield from self._steps.translate(step, event)
+            case events.MessageDropped():
+                yield from self._steps.hush(step)
+            case events.RunResumed():
+                yield from self._steps.hush()
             case events.StateChanged():
                 yield {"type": "STATE_SNAPSHOT", "snapshot": event.state}
-            case events.StepStarted():
-                self._steps.append(logged.step)
-                yield {"type": "STEP_STARTED", "stepName": logged.step}
-            case events.StepFinished():
-                if logged.step in self._steps:
-                    self._steps.remove(logged.step)
-                    yield {"type": "STEP_FINISHED", "stepName": logged.step}
             case events.RunFinished(error=Problem() as problem):
                 yield from self.fail(problem)
             case events.RunFinished():
                 result = {} if isinstance(event.output, str | None) else {"result": event.output}
                 usage = [{"inputTokens": event.usage.input_tokens, "outputTokens": event.usage.output_tokens}]
                 yield from self.finish(
-                    {"type": "cancelled" if event.status == "cancelled" else "success"}, usage=usage, **result
+                    {"type": "cancelled" if event.status == "cancelled" else "success"}, (), usage=usage, **result
                 )
             case (
                 events.RunStarted()
-                | events.RunResumed()
                 | events.RunWaiting()
-                | events.MessageDropped()
                 | events.ToolProgress()
                 | events.ApprovalRequired()
                 | events.ApprovalResolved()
@@ -102,60 +88,29 @@ class Translator:
             case _:
                 assert_never(event)
 
-    def _arguments(self, call: events.ToolCall | events.ToolCallDelta, text: str) -> Iterator[Json]:
-        id = call.tool_call_id
-        if id not in self._calls:
-            yield from self._close_prose()
-            self._calls[id] = False
-            yield {
-                "type": "TOOL_CALL_START",
-                "toolCallId": id,
-                "toolCallName": call.tool,
-                "parentMessageId": call.message_id,
-            }
-        if text:
-            self._calls[id] = True
-            yield {"type": "TOOL_CALL_ARGS", "toolCallId": id, "delta": text}
-
     def pause(self, requests: Sequence[Request]) -> Iterator[Json]:
-        if interrupts := [_interrupt(request) for request in requests if request.question.kind != "frontend"]:
-            return self.finish({"type": "interrupt", "interrupts": interrupts})
-        return self.finish(
-            {"type": "success", "pendingToolCallIds": [request.question.tool_call_id for request in requests]}
-        )
+        asked = [request for request in requests if request.question.kind != "frontend"]
+        if interrupts := [_interrupt(request, self._steps.raiser_of(request)) for request in asked]:
+            return self.finish({"type": "interrupt", "interrupts": interrupts}, requests)
+        calls = [request.question.tool_call_id for request in requests]
+        return self.finish({"type": "success", "pendingToolCallIds": calls}, requests)
 
-    def finish(self, outcome: Json, **fields: object) -> Iterator[Json]:
-        yield from self._close_message()
-        while self._steps:
-            yield {"type": "STEP_FINISHED", "stepName": self._steps.pop()}
+    def finish(self, outcome: Json, waiting: Sequence[Request] = (), **fields: object) -> Iterator[Json]:
+        yield from self._speech.close()
+        yield from self._steps.close(waiting)
         yield {"type": "RUN_FINISHED", **self._run, "outcome": outcome, **fields}
 
     def fail(self, problem: Problem) -> Iterator[Json]:
-        yield from self._close_message()
+        yield from self._speech.close()
+        yield from self._steps.hush()
         yield {"type": "RUN_ERROR", "code": problem.code, "message": problem.detail}
 
-    def _close_prose(self) -> Iterator[Json]:
-        if self._text:
-            yield {"type": "TEXT_MESSAGE_END", "messageId": self._text}
-        if self._reasoning:
-            yield {"type": "REASONING_MESSAGE_END", "messageId": self._reasoning}
-            yield {"type": "REASONING_END", "messageId": self._reasoning}
-        self._text = self._reasoning = None
 
-    def _close_message(self) -> Iterator[Json]:
-        yield from self._close_prose()
-        while self._calls:
-            yield {"type": "TOOL_CALL_END", "toolCallId": self._calls.popitem()[0]}
-
-
-def _reasoning_id(message_id: str) -> str:
-    return f"{message_id}-reasoning"
-
-
-def _interrupt(request: Request) -> Json:
+def _interrupt(request: Request, subagent: str | None) -> Json:
     asked = request.question
     interrupt = {
         "id": request.id,
+        "subagentRunId": subagent,
         "reason": "tool_call" if asked.kind == "tool" else "input_required",
         "message": asked.message,
         "toolCallId": asked.tool_call_id,
@@ -178,7 +133,7 @@ def _messages(message: Message) -> Iterable[Json]:
             for id, part in message.calls.items()
         ]
     if isinstance(message.body, ModelResponse) and (thinking := message.body.thinking):
-        yield {"id": _reasoning_id(message.id), "role": "reasoning", "content": thinking}
+        yield {"id": reasoning_id(message.id), "role": "reasoning", "content": thinking}
     yield shown
 
 

@@ -117,13 +117,16 @@ class Exchange:
         if not ticket:
             yield _frames([*out, *translator.finish({"type": "success"})])
             return
-        yield _frames(out)
+        outline = await self._runtime.outline(ticket.run_id) if ticket.after.attempt else []
+        yield _frames(
+            [*out, *translator.join(ticket.run_id, [seen for seen in outline if seen.position <= ticket.after])]
+        )
         try:
             async with aclosing(follow(self._caller, ticket)) as batches:
                 async for batch in batches:
                     out = []
                     for logged in batch.events:
-                        if translator.needs_snapshot(logged.event):
+                        if translator.needs_snapshot(logged):
                             out += translator.snapshot(await self._messages())
                         out += translator.translate(logged)
                     if batch.waiting:

@@ -62,14 +62,16 @@ class Handlers:
         name, arguments = params.name, plain(params.arguments or {})
         if name == tools.COLLECT:
             return await exchange.collect(**dict(tools.Collect.model_validate(arguments)))
-        if name in self._library.catalog.agents:
+        if name in (catalog := self._library.catalog).listed or (
+            catalog.shelf.has(name) and name not in self._pool.tools
+        ):
             ask = tools.Ask.model_validate(arguments)
             messages = [message_of(ask.query, ask.files)]
             request = RunRequest(owner=self._owner, chat_id=ask.chat_id, agent=name, messages=messages)
             return await exchange.outcome(await self._runtime.submit(request), name)
         await self._pool.ready([name])
         if not (tool := self._pool.tools.get(name)):
-            known = [*self._library.catalog.agents, *islice(self._pool.tools, 1000)]
+            known = [*catalog.listed, *islice(self._pool.tools, 1000)]
             raise MCPError(mcp.INVALID_PARAMS, f"No tool '{name[:100]}'. {nearest(name[:100], known)}"[:1000])
         return await self._pass_on(exchange, tool, Target("tools/call", tool.own_name), arguments)
 

@@ -13,9 +13,10 @@ from pydantic_ai.messages import BinaryContent, FileUrl
 from app.agents.direct import DIRECT
 from app.api.common import ClientId
 from app.catalog.library import Library
-from app.core.encoding import Json
+from app.core.encoding import Json, dumps
 from app.core.events import RunFinished
 from app.core.outputs import caption, parts_of
+from app.flow.schemas import allows
 from app.protocols.stream import File
 from app.tools.rules import rule_for
 from app.tools.tool import OWN_PREFIX, Tool
@@ -44,10 +45,12 @@ COLLECTING = mcp.Tool(
 
 
 def listed(library: Library) -> Iterator[mcp.Tool]:
-    agents = library.catalog.agents
-    for name, spec in agents.items():
+    agents = library.catalog.listed
+    for name, about in agents.items():
+        takes = library.catalog.signature_of(name).takes
+        form = "" if allows(takes, "string") else f" The query is JSON that fits this schema: {dumps(takes)}"
         yield mcp.Tool(
-            name=name, description=f"Ask the agent '{name}'. {spec.description}".strip(), input_schema=ASK_SCHEMA
+            name=name, description=f"Ask the agent '{name}'. {about}".strip() + form, input_schema=ASK_SCHEMA
         )
     yield COLLECTING
     for tool in library.pool.tools.values():

@@ -28,7 +28,7 @@ CHOICE = {"index": 0, "message": {"role": "assistant", "content": "Hello."}, "fi
 @router.get("/models", responses=example({"object": "list", "data": [MODEL]}))
 async def list_models(caller: Caller) -> Json:
     """Each agent is a model."""
-    return {"object": "list", "data": [MODEL | {"id": name} for name in caller.runtime.library.catalog.agents]}
+    return {"object": "list", "data": [MODEL | {"id": name} for name in caller.runtime.library.catalog.listed]}
 
 
 @router.get("/models/{name}", responses=example(MODEL))

@@ -27,12 +27,12 @@ LINES = 2000
 
 class Files:
     def __init__(self, folder: Folder, fence: Fence) -> None:
-        self._folder, self._fence = folder, fence
+        self.folder, self._fence = folder, fence
         self._writing = asyncio.Lock()
 
     @property
     def tools(self) -> list[Tool]:
-        reading: Json = {"capabilities": ("files",), "origin": digest(str(self._folder.root)), "read_only": True}
+        reading: Json = {"capabilities": ("files",), "origin": digest(str(self.folder.root)), "read_only": True}
         writing: Json = reading | {"read_only": False, "narrow": self._narrow}
         start = {"type": "integer", "minimum": 1, "default": 1, "description": "The first line to read."}
         return [
@@ -77,57 +77,62 @@ class Files:
             ),
         ]
 
+    def writer(self, tool: Tool) -> Tool:
+        """The tool, for one that writes to its `path`. It is given where that leads."""
+        return replace(tool, narrow=self._narrow, origin=digest(tool.origin, str(self.folder.root)))
+
     async def _narrow(self, tool: Tool, _run: Run, arguments: Json) -> Tool:
         """The write is bound to where the path leads now, which is what the rules are shown."""
-        real = await off_loop(self._folder.locate, arguments["path"])
+        real = await off_loop(self.folder.locate, arguments["path"])
 
         def invoke(invocation: Invocation) -> Awaitable[Any]:
             assert tool.invoke
             return tool.invoke(replace(invocation, arguments=invocation.arguments | {"path": real}))
 
-        if await off_loop(self._folder.guards, real):
+        if await off_loop(self.folder.guards, real):
             return replace(tool, invoke=invoke, always_asks=True, origin=digest(str(real)))
         return replace(tool, invoke=invoke)
 
     async def _read(self, invocation: Invocation, path: str, start: int, lines: int) -> Any:
         if invocation.in_script and invocation.arguments.keys() == {"path"}:
             return await off_loop(self._exactly, path)
-        return await off_loop(show, self._folder, path, int(start), int(lines))
+        return await off_loop(show, self.folder, path, int(start), int(lines))
 
     def _exactly(self, path: str) -> str:
         """A script may write it back, so nothing is cut or tidied."""
-        if (real := self._folder.locate(path)).is_dir():
-            return str(show(self._folder, path, lines=sys.maxsize))
-        try:
-            return self._folder.read(real).decode()
-        except UnicodeDecodeError:
-            raise Refused(f"{path} is not text in UTF-8") from None
+        if (real := self.folder.locate(path)).is_dir():
+            return str(show(self.folder, path, lines=sys.maxsize))
+        return self.folder.read_text(real, "utf-8")
 
     async def _search(self, _invocation: Invocation, pattern: str, glob: str, path: str) -> Any:
         finding = await importing(lambda: import_module("app.tools.workspace.finding"))
-        return await off_loop(lambda: finding.search(self._folder, self._folder.locate(path), glob, pattern))
+        return await off_loop(lambda: finding.search(self.folder, self.folder.locate(path), glob, pattern))
 
     async def _write(self, invocation: Invocation, real: Path, content: str) -> str:
+        return f"Wrote {await self.save(invocation, real, content)}."
+
+    async def save(self, invocation: Invocation, real: Path, content: str) -> str:
+        """Gives its name from the top of the workspace."""
         async with self._writing:
             await invocation.begin()
             await off_loop(self._store, real, content.encode())
-        return f"Wrote {real.relative_to(self._folder.root)}."
+        return str(real.relative_to(self.folder.root))
 
     async def _edit(self, invocation: Invocation, real: Path, old: str, new: str, everywhere: bool) -> str:
         async with self._writing:
             # In bytes, so that all else stays as it is, whatever its encoding.
-            data, before, after = await off_loop(self._folder.read, real), old.encode(), new.encode()
+            data, before, after = await off_loop(self.folder.read, real), old.encode(), new.encode()
             if b"\r\n" in data and (b"\n" not in before or before not in data):
                 before, after = (part.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for part in (before, after))
             if (count := data.count(before)) != 1 and not (count and everywhere):
                 raise ToolFailed(f"Nothing was changed, as `old` occurs {count} times in the file.")
             await invocation.begin()
             await off_loop(self._store, real, data.replace(before, after))
-        return f"Changed {real.relative_to(self._folder.root)} in {count} place{'s' * (count > 1)}."
+        return f"Changed {real.relative_to(self.folder.root)} in {count} place{'s' * (count > 1)}."
 
     def _store(self, real: Path, data: bytes) -> None:
         with self._fence.standing() as commands_run:
-            (self._folder.overwrite if commands_run and self._folder.guards(real) else self._folder.write)(real, data)
+            (self.folder.overwrite if commands_run and self.folder.guards(real) else self.folder.write)(real, data)
 
 
 def show(folder: Folder, path: str, start: int = 1, lines: int = LINES) -> str | BinaryContent:

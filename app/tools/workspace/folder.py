@@ -57,6 +57,12 @@ class Folder:
                 raise Refused(f"{real.name} is not an ordinary file of up to {LARGEST // 2**20} MB")
             return file.read(LARGEST)
 
+    def read_text(self, real: Path, encoding: str = "utf-8-sig") -> str:
+        try:
+            return self.read(real).decode(encoding)
+        except UnicodeDecodeError:
+            raise Refused(f"{real.relative_to(self.root)} is not text in UTF-8") from None
+
     def write(self, real: Path, data: bytes) -> None:
         """Whole or not at all."""
         draft = f".narthex-{new_id()}"

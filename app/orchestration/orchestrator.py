@@ -1,0 +1,109 @@
+"""Dispatch, verify, and then answer, dispatch again or plan again."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pydantic import Field, PositiveFloat
+
+from app.core.encoding import Json, as_text
+from app.core.errors import ModelError, PeerError, StepFailed
+from app.core.run import Run, Step
+from app.flow.flow import Count, Part, PartList, Parts, labelled, operator
+from app.flow.leaves import Named
+from app.orchestration.crew import Crew, Progress, do_round
+from app.orchestration.jobs import Form, Job, Rounds, Score
+from app.orchestration.plans import Plan
+
+PASSES, WORTH_MENDING = 0.7, 0.4
+
+
+class Verdict(Form):
+    feedback: str = Field(description="What is wrong or missing, and how to mend it.")
+    score: Score
+    redo: list[str] = Field([], description="The ids of the tasks at fault.")
+
+
+PLAN, VERIFY = Job("plan.plan", Plan), Job("plan.verify", Verdict)
+SYNTHESIZE = Job("plan.synthesize", str)
+
+
+@dataclass
+class Outcome:
+    goal: str
+    results: list[Json]
+    verdict: Verdict
+    rounds: int
+
+    @property
+    def caveat(self) -> str:
+        """For the end of the answer, so that it doesn't rest on a model to say so."""
+        if (score := self.verdict.score) >= PASSES:
+            return ""
+        tried = f"{self.rounds} round{'s' * (self.rounds > 1)}"
+        return f"\n\n[This work did not pass verification in {tried}. It scored {score:g}: {self.verdict.feedback}]"
+
+    @property
+    def report(self) -> Json:
+        verdict = {"passed": not self.caveat, "score": self.verdict.score, "feedback": self.verdict.feedback}
+        return {"goal": self.goal, **verdict, "results": self.results}
+
+
+async def carry_out(run: Run, plan: Plan, crew: Crew, planner: Step, verifier: Step, rounds: int) -> Outcome:
+    goal, progress = plan.goal, Progress(plan)
+    due = list(progress.tasks)
+    for round in range(1, rounds + 1):
+        progress.results |= await run.call(f"round-{round}", partial(do_round, crew, progress, due), due)
+        verdict = await _verify(run, verifier, round, {"goal": goal, "results": progress.report})
+        outcome = Outcome(goal, progress.report, verdict or Verdict(score=0, feedback="The verifier failed."), round)
+        if not verdict or verdict.score >= PASSES or round == rounds:
+            break
+        if verdict.score >= WORTH_MENDING:
+            due = progress.send_back(verdict.redo, verdict.feedback)
+        else:
+            before = progress.inherited | {f"round {round}": {"results": progress.report, "feedback": verdict.feedback}}
+            plan = await _plan_for(crew)(run, planner, round + 1, goal=goal, specialists=crew.about, before=before)
+            progress = Progress(plan.model_copy(update={"goal": goal}), before)
+            due = list(progress.tasks)
+    return outcome
+
+
+def _plan_for(crew: Crew) -> Job[Plan]:
+    return PLAN.checked(lambda plan: plan.check(crew.about))
+
+
+async def _verify(run: Run, verifier: Step, round: int, brief: Json) -> Verdict | None:
+    """The work is done, and is not to be lost for want of a verdict."""
+    if run.recall(f"unverified.{round}"):
+        return None
+    try:
+        return await VERIFY(run, verifier, round, **brief)
+    except (ModelError, PeerError, StepFailed):
+        run.record(f"unverified.{round}", True)
+        return None
+
+
+@operator
+async def orchestrate(
+    run: Run,
+    goal: Any,
+    planner: Part,
+    specialists: Parts | None = None,
+    verifier: Part | None = None,
+    synthesizer: Part | None = None,
+    fallbacks: PartList | None = None,
+    at_once: Count = 8,
+    rounds: Rounds = 3,
+    seconds: PositiveFloat = 900,
+) -> str:
+    """Plan for these specialists, or for all that are on offer."""
+    steps = labelled(specialists or [])
+    about = await run.call("specialists", lambda run, _: run.directory.introduce(steps), None)
+    crew = Crew(steps or {name: Named(f"/{name}") for name in about}, about, fallbacks or [], at_once, seconds)
+    plan = await _plan_for(crew)(run, planner, 1, goal=goal, specialists=about)
+    outcome = await carry_out(
+        run, plan.model_copy(update={"goal": as_text(goal)}), crew, planner, verifier or planner, rounds
+    )
+    return (
+        await SYNTHESIZE.answering(not outcome.caveat)(run, synthesizer or planner, **outcome.report) + outcome.caveat
+    )

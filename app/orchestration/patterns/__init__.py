@@ -1,0 +1,1 @@
+"""One pattern to a file."""

@@ -1,0 +1,74 @@
+"""A file as the DuckDB table `source`, in a connection whose queries can reach no other file."""
+
+import glob
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+Row = dict[str, Any]
+
+# Every row is read before a type is chosen, and only types are chosen that can't change what a value means.
+CSV = """read_csv(
+    $file, header = true, sample_size = -1, skip = 0, comment = '', auto_type_candidates = ['BIGINT', 'DOUBLE']
+)"""
+JSON = "read_json($file, sample_size = -1)"
+READERS = {".csv": CSV, ".tsv": CSV, ".txt": CSV, ".json": JSON, ".jsonl": JSON, ".parquet": "read_parquet($file)"}
+SHOWN, LONGEST_VALUE = 5, 200
+
+
+def open_table(source: str, writable: Sequence[Path] = ()) -> duckdb.DuckDBPyConnection:
+    if not (path := Path(source)).is_file():
+        raise ValueError(f"{source} is not a file in the workspace.")
+    if not (reader := READERS.get(path.suffix.casefold())):
+        raise ValueError(f"{source} must end in one of {', '.join(READERS)}.")
+    settings: Row = {"autoinstall_known_extensions": False, "threads": 2, "temp_directory": "/tmp/spill"}
+    db = duckdb.connect(config=settings | {"memory_limit": "1GB", "python_enable_replacements": False})
+    db.execute(f"CREATE TABLE source AS FROM {reader}", {"file": glob.escape(str(path.resolve()))})
+    if writable:
+        db.execute("SET allowed_paths = $paths", {"paths": [str(path) for path in writable]})
+    db.execute("SET enable_external_access = false; SET lock_configuration = true")
+    return db
+
+
+def select(db: duckdb.DuckDBPyConnection, sql: str) -> duckdb.DuckDBPyRelation:
+    if [statement.type for statement in db.extract_statements(sql)] != [duckdb.StatementType.SELECT]:
+        raise ValueError("The query must be one SELECT.")
+    return db.sql(sql)
+
+
+def rows_of(relation: duckdb.DuckDBPyRelation) -> list[Row]:
+    return [dict(zip(relation.columns, row, strict=True)) for row in relation.fetchall()]
+
+
+def sample(relation: duckdb.DuckDBPyRelation, most: int = SHOWN) -> list[Row]:
+    rows = rows_of(relation.limit(most).select(f"left(COLUMNS(*)::VARCHAR, {LONGEST_VALUE})"))
+    return [dict(zip(relation.columns, row.values(), strict=True)) for row in rows]
+
+
+def count(relation: duckdb.DuckDBPyRelation) -> int:
+    return int(relation.count("*").fetchall()[0][0])
+
+
+def column(db: duckdb.DuckDBPyConnection, name: str) -> str:
+    """Its name, as it goes into SQL."""
+    if name not in (known := db.table("source").columns):
+        raise ValueError(f"There is no column '{name}'. There are: {', '.join(known)}.")
+    return quoted(name)
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def describe_table(source: str) -> Row:
+    db = open_table(source)
+    kept = "column_name AS name, column_type AS type, null_percentage, approx_unique, avg"
+    kept += ", left(min, 80) AS min, left(max, 80) AS max"
+    columns = rows_of(db.sql(f"SELECT {kept} FROM (SUMMARIZE source)"))
+    return {
+        "rows": count(db.table("source")),
+        "columns": columns,
+        "first_rows": sample(db.table("source"), 20 if len(columns) < 10 else SHOWN),
+    }

@@ -1,0 +1,36 @@
+"""All that a user's own code imports: the operators, the patterns, plugins, and the gateway itself."""
+
+from app.catalog.plugins import Plugin
+from app.core.errors import NarthexError
+from app.core.questions import Question
+from app.core.run import Run, Step
+from app.core.settings import Settings
+from app.core.tasks import together
+from app.embedded import Narthex
+from app.flow.attempts import attempt
+from app.flow.data import add, ask, fill, join, pick, tool
+from app.flow.flow import Part, Parts, as_step, operator
+from app.flow.leaves import read_only
+from app.flow.operators import branch, chain, each, gate, graph, loop, parallel, step
+from app.orchestration.orchestrator import orchestrate
+from app.orchestration.patterns.compiler import tool_dag
+from app.orchestration.patterns.constitution import constitutional
+from app.orchestration.patterns.debate import debate
+from app.orchestration.patterns.forum import forum
+from app.orchestration.patterns.handoff import handoff
+from app.orchestration.patterns.lats import lats
+from app.orchestration.patterns.mixture import mixture
+from app.orchestration.patterns.personas import personas
+from app.orchestration.patterns.reflection import reflection
+from app.orchestration.patterns.swarm import swarm
+from app.orchestration.patterns.tdd import increments, tdd
+from app.orchestration.patterns.teaching import teacher
+from app.orchestration.patterns.tree_of_thoughts import tree_of_thoughts
+
+__all__ = [
+    "Narthex", "NarthexError", "Part", "Parts", "Plugin", "Question", "Run", "Settings", "Step",
+    "add", "as_step", "ask", "attempt", "branch", "chain", "constitutional", "debate", "each", "fill", "forum", "gate",
+    "graph", "handoff", "increments", "join", "lats", "loop", "mixture", "operator", "orchestrate", "parallel",
+    "personas", "pick", "read_only", "reflection", "step", "swarm", "tdd", "teacher", "together", "tool", "tool_dag",
+    "tree_of_thoughts",
+]  # fmt: skip
