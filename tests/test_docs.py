@@ -6,12 +6,15 @@ from typing import get_args
 
 import pytest
 
-from app.catalog.loader import read_config
+from app.agents.profiles import Profile
+from app.catalog.builtin import BUILTIN
+from app.catalog.loader import read_config, read_shared
 from app.catalog.specs import AgentSpec, Config
 from app.core.errors import NarthexError
 from app.core.events import Event
 from app.core.run import Limits
 from app.core.settings import Settings
+from app.orchestration.spec import OrchestratorSpec
 from app.sandbox.spec import SandboxSpec
 from app.tools.mcp.config import read_servers
 from app.tools.openapi.spec import ApiSpec
@@ -35,6 +38,10 @@ def test_every_name_is_documented(gateway):
         *Config.model_fields,
         *ApiSpec.model_fields,
         *SandboxSpec.model_fields,
+        *OrchestratorSpec.model_fields,
+        *Profile.model_fields,
+        *(key for operator in BUILTIN.operators for key in operator.keys),
+        *(name for file in map(read_shared, BUILTIN.files) for name in (*file.flows, *file.specialists)),
         *codes(NarthexError),
     ]
     names += [event.type for event in get_args(get_args(Event)[0])]
@@ -57,6 +64,21 @@ def test_the_config_examples_load(tmp_path):
     for example in re.findall(r"```json\n(.*?)```", MANUAL, re.DOTALL):
         (tmp_path / "mcp.json").write_text(example)
         assert all(entry.config for entry in read_servers(tmp_path / "mcp.json", {"TICKETS_TOKEN": "t"}).values())
+
+
+def test_the_flows_and_the_python_in_the_docs_run(tmp_path):
+    env = clean_environment() | {"NARTHEX_OFFLINE": "1"}
+    pages = "".join(PAGES[ROOT / f"docs/{page}.md"] for page in ("flows", "patterns"))
+    configs, programs = (
+        re.findall(rf"```{kind}\n(.*?)```", text, re.DOTALL)
+        for kind, text in (("yaml", pages), ("python", PAGES[ROOT / "docs/python.md"]))
+    )
+    for config in configs:
+        (tmp_path / "narthex.yaml").write_text(config)
+        done = subprocess.run(
+            [sys.executable, "-c", "\n".join(programs)], cwd=tmp_path, env=env, capture_output=True, text=True
+        )
+        assert done.stdout == "WE HAVE MOVED\n", done.stderr
 
 
 def test_the_support_example(launch):

@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from app.programs.tables import describe_table
 from tests.conftest import drive, program, require
 from tests.support.gateway import unique
 from tests.support.mind import form
@@ -141,6 +142,22 @@ def test_etl_reaches_only_its_own_files(sandboxed, mind, work, design, reason):
     mind(design)
     assert reason in sandboxed.send("Go.", agent="etl").approving(sandboxed).last["error"]["detail"]
     assert ((work / "x.csv").exists(), (work / "orders.csv").read_text()) == (False, ORDERS)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffid;name\r\n1;A, B\r\n;\r\n2;C\r\n",
+        'sep=,\nid,name\n1,"A, B"\n\n2,C',
+        "Our report\t\n\t\nid\tname\n1\tA, B\n2\tC\n",
+    ],
+)
+def test_a_table_is_read_as_spreadsheets_save_it(tmp_path, text):
+    (file := tmp_path / "a.csv").write_bytes(text.encode())
+    assert describe_table(str(file))["first_rows"] == [{"id": "1", "name": "A, B"}, {"id": "2", "name": "C"}]
+    file.write_text("id,name\n1,A\n2,B\n3,C,D\n")
+    with pytest.raises(ValueError, match="line 4: it has 3 cells, and the header 2"):
+        describe_table(str(file))
 
 
 def test_a_model_is_trained_and_exported(sandboxed, mind, work):

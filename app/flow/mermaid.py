@@ -70,7 +70,7 @@ def draw_flow(name: str, step: Step, flow_named: Callable[[str], Step | None]) -
         kind = step.operator.name
         if kind == "gate" and not step.written["otherwise"]:
             return chart.node(step.first, "{{%s}}")
-        with chart.box(label if label == kind else f"{label} ({kind})") as box:
+        with chart.box(label if label.startswith(kind) else f"{label} ({kind})") as box:
             fill(step, kind)
         return box
 

@@ -15,6 +15,8 @@ def main() -> None:
     except ModuleNotFoundError as error:
         extra = "ml" if module == "learning" else EXTRAS.get(str(error.name), "data")
         sys.exit(f"{error.name} is not installed. Install narthex[{extra}], in the sandbox's image if it has one.")
+    except UnicodeDecodeError:
+        sys.exit("The file is not in UTF-8. Save it again as that.")
     except Exception as error:
         sys.exit(str(error)[:1500])
     # Through text again, since JSON has no NaN.

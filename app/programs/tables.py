@@ -1,8 +1,10 @@
 """A file as the DuckDB table `source`, in a connection whose queries can reach no other file."""
 
+import csv
 import glob
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median_high
 from typing import Any
 
 import duckdb
@@ -11,11 +13,13 @@ Row = dict[str, Any]
 
 # Every row is read before a type is chosen, and only types are chosen that can't change what a value means.
 CSV = """read_csv(
-    $file, header = true, sample_size = -1, skip = 0, comment = '', auto_type_candidates = ['BIGINT', 'DOUBLE']
+    $file, delim = $delimiter, skip = $skip, header = true, comment = '', quote = '"', escape = '"',
+    strict_mode = false, sample_size = -1, auto_type_candidates = ['BIGINT', 'DOUBLE']
 )"""
 JSON = "read_json($file, sample_size = -1)"
 READERS = {".csv": CSV, ".tsv": CSV, ".txt": CSV, ".json": JSON, ".jsonl": JSON, ".parquet": "read_parquet($file)"}
 SHOWN, LONGEST_VALUE = 5, 200
+csv.field_size_limit(2**31 - 1)
 
 
 def open_table(source: str, writable: Sequence[Path] = ()) -> duckdb.DuckDBPyConnection:
@@ -25,11 +29,37 @@ def open_table(source: str, writable: Sequence[Path] = ()) -> duckdb.DuckDBPyCon
         raise ValueError(f"{source} must end in one of {', '.join(READERS)}.")
     settings: Row = {"autoinstall_known_extensions": False, "threads": 2, "temp_directory": "/tmp/spill"}
     db = duckdb.connect(config=settings | {"memory_limit": "1GB", "python_enable_replacements": False})
-    db.execute(f"CREATE TABLE source AS FROM {reader}", {"file": glob.escape(str(path.resolve()))})
+    layout = layout_of(path) if reader == CSV else {}
+    db.execute(f"CREATE TABLE source AS FROM {reader}", {"file": glob.escape(str(path.resolve())), **layout})
+    if layout:  # a spreadsheet's empty rows
+        empty = " AND ".join(f"{quoted(name)} IS NULL" for name in db.table("source").columns)
+        db.execute(f"DELETE FROM source WHERE {empty}")
     if writable:
         db.execute("SET allowed_paths = $paths", {"paths": [str(path) for path in writable]})
     db.execute("SET enable_external_access = false; SET lock_configuration = true")
     return db
+
+
+def layout_of(path: Path) -> Row:
+    """The delimiter, and the lines above the header. DuckDB's own guess would make one column of a ragged file."""
+    with path.open(encoding="utf-8-sig") as file:
+        head = [line for line in file.readlines(2**16) if line.strip()] or [""]
+        widths = {mark: median_high(map(len, csv.reader(head, delimiter=mark))) for mark in ",;\t|"}
+        width = widths[delimiter := max(widths, key=widths.__getitem__)]
+        file.seek(0)
+        rows, skip = csv.reader(file, delimiter=delimiter), 0
+        for row in rows:
+            if len(row) == width and sum(map(bool, row)) >= min(width, 2):
+                break
+            if len(row) > width or sum(map(bool, row)) > max(2, width / 2):
+                raise ValueError(
+                    f"{path}, line {rows.line_num}: the header has {len(row)} cells, and the rows {width}."
+                )
+            skip += 1
+        for row in rows:
+            if row and len(row) != width:
+                raise ValueError(f"{path}, line {rows.line_num}: it has {len(row)} cells, and the header {width}.")
+    return {"delimiter": delimiter, "skip": skip}
 
 
 def select(db: duckdb.DuckDBPyConnection, sql: str) -> duckdb.DuckDBPyRelation:
@@ -71,4 +101,5 @@ def describe_table(source: str) -> Row:
         "rows": count(db.table("source")),
         "columns": columns,
         "first_rows": sample(db.table("source"), 20 if len(columns) < 10 else SHOWN),
+        "last_rows": sample(db.sql(f"FROM source OFFSET {max(0, count(db.table('source')) - 2)}")),
     }
