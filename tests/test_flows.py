@@ -43,6 +43,11 @@ flows:
   patient: {step: {tool: t_write}, seconds: 2}
   doomed: {parallel: [{tool: t_write}, {chain: [worker, broken]}]}
   in_python: $:in_python
+  unruly: {parallel: [{step: $:leave, fallbacks: [$:shout]}, {step: $:stray, fallbacks: [$:shout]}]}
+  binary: {chain: [$:encode, $:decode]}
+  letter: {parallel: [{fill: "{{.}}"}, {fill: "Dear {name}"}]}
+  risky: {step: $:slow_note, seconds: 0.1, fallbacks: [$:shout]}
+  paying: {orchestrate: plain, specialists: {pay: $:slow_note}, seconds: 0.1}
   noting: $:note
   greedy: {chain: [$:words, {each: worker}]}
 limits: {model_calls: 10}
@@ -63,6 +68,10 @@ def gateway(launch_once):
         ("diamond", "abc", "ABC 6 abc"),
         ("sum_up", {"item": "tea", "count": 2}, 6),
         ("hurried", "late", "LATE"),
+        ("unruly", "exit", ["EXIT", "EXIT"]),
+        ("unruly", "stop", ["STOP", "STOP"]),
+        ("binary", "héllo???", "héllo???"),
+        ("letter", {"name": "Al"}, ["{.}", "Dear Al"]),
     ],
 )
 def test_operators_give_their_output(gateway, flow, query, output):
@@ -157,6 +166,17 @@ def test_a_function_that_was_cut_off_is_not_run_again_unasked(gateway, line):
     assert (stream.finish().last["error"]["code"], gateway.effects(line)) == ("denied", 1)
 
 
+@pytest.mark.parametrize(("flow", "tool"), [("risky", "shout"), ("paying", "slow_note")])
+def test_what_follows_a_side_effect_that_overran_asks_first_and_only_once(gateway, mind, flow, tool):
+    tasks = [{"id": "a", "task": "Pay.", "specialist": "pay"}]
+    mind({"plan.plan": form(goal="Pay.", tasks=tasks), "plan.verify": form(feedback="No.", score=0.5)})
+    before, stream = gateway.effects("slow"), gateway.send("Go.", agent=flow)
+    request = stream.until("approval_required")
+    assert (request["tool"], gateway.effects("slow")) == (tool, before + 1)
+    gateway.decide(request, "deny")
+    assert (len(stream.finish().of("approval_required")), gateway.effects("slow")) == (1, before + 1)
+
+
 def test_a_run_keeps_the_flow_that_it_began_with(launch, line):
     gateway = launch({"flows": {"send": {"chain": [{"gate": "Sure?"}, {"tool": "t_allowed"}]}}})
     stream = gateway.send(line, agent="send")
@@ -187,6 +207,8 @@ def test_a_run_keeps_the_flow_that_it_began_with(launch, line):
         ("a: {graph: {x: writer}, after: {x: z}}", "'x' comes after 'z', which is not there"),
         ("a: {debate: [writer, critic], vote: weighted, weights: [1]}", "one for each debater"),
         ("a: {tool: nowhere_write}", "no tool 'nowhere_write'"),
+        ("a: {chain: [{debate: [writer, critic]}, {pick: anser}]}", "Did you mean 'answer'"),
+        ("a: {chain: [{parallel: {no: writer}}, {pick: nay}]}", "Known: no."),
         ("a: $:absent", "has no 'absent'"),
         ("a: {chain: [etl]}", "has no `workspace`"),
         ("a: writer\norchestrator:\n  routes:\n    - {match: x, to: b}", "line 5: orchestrator.routes.0.to: no agent"),

@@ -233,7 +233,7 @@ def test_lats_tries_the_less_visited_line_as_ucb1_says(gateway, mind):
 
 def test_a_compiled_dag_runs_its_calls_with_no_model_between(gateway, mind, line):
     calls = [
-        {"id": "last", "tool": "t_write", "arguments": {"line": "${one} and ${two}"}},
+        {"id": "last", "tool": "t_write", "arguments": {"line": "${one} and ${two} $${two}"}},
         {"id": "one", "tool": "t_allowed", "arguments": {"line": line}},
         {"id": "two", "tool": "t_read"},
         {"id": "bad", "tool": "t_fail"},
@@ -251,8 +251,8 @@ def test_a_compiled_dag_runs_its_calls_with_no_model_between(gateway, mind, line
         }
     )
     stream = gateway.send("Go.", agent="tool_dag").approving(gateway)
-    assert stream.last["output"] == f"did did {line} and did read"
-    assert [gateway.effects(text) for text in (line, f"did {line} and did read", f"never {line}")] == [1, 1, 0]
+    assert stream.last["output"] == f"did did {line} and did read ${{two}}"
+    assert [gateway.effects(text) for text in (line, f"did {line} and did read ${{two}}", f"never {line}")] == [1, 1, 0]
     refusals = mind.of("compiler.compile")[-1].results
     assert ("no tool 't_forbidden'" in refusals[0], "a cycle: a -> a" in refusals[1]) == (True, True)
     assert mind.calls == {"compiler.compile": 3, "compiler.join": 1}

@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from app.programs.etl import audit_table, load_table
 from app.programs.tables import describe_table
 from tests.conftest import drive, program, require
 from tests.support.gateway import unique
@@ -149,6 +150,7 @@ def test_etl_reaches_only_its_own_files(sandboxed, mind, work, design, reason):
     [
         "\ufeffid;name\r\n1;A, B\r\n;\r\n2;C\r\n",
         'sep=,\nid,name\n1,"A, B"\n\n2,C',
+        "id;name\n1;A, B\n2;C\n",
         "Our report\t\n\t\nid\tname\n1\tA, B\n2\tC\n",
     ],
 )
@@ -158,6 +160,22 @@ def test_a_table_is_read_as_spreadsheets_save_it(tmp_path, text):
     file.write_text("id,name\n1,A\n2,B\n3,C,D\n")
     with pytest.raises(ValueError, match="line 4: it has 3 cells, and the header 2"):
         describe_table(str(file))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "loaded"),
+    [
+        ("a.csv", "name;amount\nA, Inc;1,5\nB, Ltd;2,5\n", 'name,amount\n"A, Inc","1,5"\n"B, Ltd","2,5"\n'),
+        ("a.csv", "a,b,c\n89441000301234567891,12E3,1.10\n89441000301234567892,1,1.1\n", None),
+        ("a.csv", ",price\n0,10\n1,20\n", "column0,price\n0,10\n1,20\n"),
+        ("a.json", '[{"code": "01-02-03"}, {"code": null}]', "code\n01-02-03\n\n"),
+    ],
+)
+def test_a_load_changes_no_value(tmp_path, name, text, loaded):
+    (source := tmp_path / name).write_text(text)
+    unique = {"rule": "Once", "condition": "count(*) OVER (PARTITION BY source) = 1"}
+    load_table(out := str(tmp_path / "out.csv"), str(source), [unique], "FROM source")
+    assert ((tmp_path / "out.csv").read_text(), audit_table(out)["rows"]) == (loaded or text, 2)
 
 
 def test_a_model_is_trained_and_exported(sandboxed, mind, work):

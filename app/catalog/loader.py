@@ -43,6 +43,7 @@ class _StrictLoader(yaml.SafeLoader):
             if isinstance(key, yaml.ScalarNode) and key.value in seen:
                 raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
             seen.add(str(key.value))
+            key.tag = key.tag.replace(":bool", ":str")  # `no` may be a case's name
         return super().construct_mapping(node, deep)
 
 

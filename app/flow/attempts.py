@@ -8,10 +8,12 @@ from app.core.calls import Call
 from app.core.encoding import Json, dumps
 from app.core.errors import Denied, Fatal, NarthexError, StepFailed, innermost
 from app.core.run import Run, Step
+from app.flow.once import confirm
 
 logger = logging.getLogger(__name__)
 
 CALLS_TOLD = 30
+IN_DOUBT = " A call that was cut off may or may not have taken effect."
 
 
 async def attempt(run: Run, name: str, step: Step, input: Any, seconds: float | None = None) -> Json:
@@ -28,7 +30,7 @@ async def attempt(run: Run, name: str, step: Step, input: Any, seconds: float | 
         reason = str(error) if isinstance(error, NarthexError) else f"{type(error).__name__}: {error}"
         failure = {"error": run.directory.redact(reason)} | ({"denied": True} if isinstance(error, Denied) else {})
     if run.effects.unsettled(f"{run.path}/{name}", or_below=True):
-        failure["error"] += " A call that was cut off may or may not have taken effect."
+        failure["error"] += IN_DOUBT
     run.record(f"{name}.failure", failure)
     return failure
 
@@ -43,8 +45,10 @@ def calls_made(run: Run, name: str) -> list[str]:
 
 async def first_to_succeed(run: Run, steps: Mapping[str, Step], input: Any, seconds: float | None) -> Any:
     """What a person has denied is not tried another way."""
-    errors = []
+    errors: list[str] = []
     for name, step in steps.items():
+        if errors and errors[-1].endswith(IN_DOUBT):
+            await confirm(run, f"instead.{name}", name, input, f"Run {name} instead? {errors[-1]}")
         if "output" in (outcome := await attempt(run, name, step, input, seconds)):
             return outcome["output"]
         if outcome.get("denied"):

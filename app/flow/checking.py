@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 from app.core.encoding import Json
 from app.core.errors import nearest
 from app.core.run import Step
-from app.flow.data import FIELD, keys_of
+from app.flow.data import keys_of, paths_in
 from app.flow.flow import Flow, Place, label_of
 from app.flow.leaves import Code, Named, Typed
 from app.flow.operators import INPUT, ends_of
-from app.flow.schemas import ANY, TEXT, either, inlined, is_closed, list_of, misfit, object_of, options
+from app.flow.schemas import ANY, TEXT, allows, either, inlined, is_closed, list_of, misfit, object_of, options
+
+HAS_PARTS: Json = {"type": ["object", "array"]}
 
 
 class Signature(NamedTuple):
@@ -45,17 +47,22 @@ class Checker:
                 return dict(inlined(step.input))
             case "each":
                 return list_of(self.takes(step.first))
-            case "chain" | "step" | "ask" | "loop" | "branch" | "parallel" | "add":
-                return self.takes(next(step.parts())[1])
-            case "graph":
-                return self.takes(next(s for name, s in step.first.items() if not step.written["after"].get(name)))
+            case "chain":
+                return next((self.takes(part) for part in step.first if not _passes_on(part)), ANY)
+            case "step" | "ask" | "loop":
+                return self.takes(step.first)
+            case "branch" | "parallel" | "add" | "graph":
+                later = step.written.get("after", {})
+                return _strictest([self.takes(part) for at, part in step.parts() if not later.get(at[-1])])
+            case "fill" if any(map(keys_of, paths_in(step.first))):
+                return HAS_PARTS
             case "tool":  # any input can be its one argument
                 schema, fixed = inlined(self.tool(step.first)), step.written["arguments"] or ()
                 fields = {name: part for name, part in schema.get("properties", {}).items() if name not in fixed}
                 needed = [name for name in schema.get("required", ()) if name not in fixed]
                 return {"type": "object", "properties": fields, "required": needed} if needed[1:] else ANY
             case "pick" if isinstance(step.first, dict) or keys_of(step.first):
-                return {"type": ["object", "array"]}
+                return HAS_PARTS
         return ANY
 
     def gives(self, step: Step, given: Json, place: Place) -> Json:
@@ -117,6 +124,9 @@ class Checker:
                 gives = through(given)
                 return dict(inlined(written["output_schema"] or gives))
             case "tool":
+                known = self.tool(flow.first).get("properties", {})
+                for name in (written["arguments"] or {}).keys() - known.keys() if known else ():
+                    raise ValueError(f"'{flow.first}' has no argument '{name}'. {nearest(name, known)}")
                 _fit(flow, given, self.takes(flow))
                 return ANY
             case "pick" if isinstance(flow.first, dict):
@@ -124,7 +134,7 @@ class Checker:
             case "pick":
                 return _at(given, flow.first)
             case "fill":
-                for path in FIELD.findall(flow.first):
+                for path in paths_in(flow.first):
                     _at(given, path)
                 return TEXT
         for at, part in flow.parts():  # a pattern's steps get what its code gives them
@@ -139,6 +149,14 @@ class Checker:
             gives[name] = self.gives(flow.first[name], gets, (*place, "graph", name))
         ends = ends_of(flow.first, after)
         return object_of({name: gives[name] for name in ends}) if ends[1:] else gives[ends[0]]
+
+
+def _passes_on(step: Step) -> bool:
+    return isinstance(step, Flow) and step.operator.name == "gate"
+
+
+def _strictest(schemas: list[Json]) -> Json:
+    return next((schema for schema in schemas if not allows(schema, "string")), schemas[0])
 
 
 def _fit(step: Step, given: Json, wanted: Json) -> None:

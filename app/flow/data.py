@@ -14,7 +14,7 @@ from app.core.validation import mismatch
 from app.flow.flow import Label, Part, PartMap, Parts, labelled, operator
 from app.flow.operators import INPUT, parallel
 
-FIELD = re.compile(r"\{([\w-]+(?:\.[\w-]+)*|\.)\}")
+FIELD = re.compile(r"\{(\{[\w.-]+\})\}|\{([\w-]+(?:\.[\w-]+)*|\.)\}")
 
 
 @operator
@@ -60,8 +60,8 @@ async def pick(run: Run, input: Any, paths: str | dict[Label, str]) -> Any:
 
 @operator
 async def fill(run: Run, input: Any, text: str) -> str:
-    """The text, with each `{path}` in it replaced by that part of the input."""
-    return FIELD.sub(lambda field: as_text(value_at(input, field[1])), text)
+    """The text, with each `{path}` in it replaced by that part of the input. `{{this}}` gives `{this}`."""
+    return FIELD.sub(lambda field: field[1] or as_text(value_at(input, field[2])), text)
 
 
 @operator
@@ -72,6 +72,10 @@ async def join(run: Run, items: Any, separator: str) -> str:
 
 def fields_of(value: Any) -> Json:
     return value if isinstance(value, dict) else {INPUT: value}
+
+
+def paths_in(text: str) -> list[str]:
+    return [path for _, path in FIELD.findall(text) if path]
 
 
 def keys_of(path: str) -> list[str]:

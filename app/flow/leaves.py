@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
+import anyio
 from pydantic import TypeAdapter, ValidationError
 from pydantic_ai import Agent
 from pydantic_graph import Graph
 
-from app.core.encoding import Json, plain
+from app.core.encoding import Json, dumps
 from app.core.errors import StepFailed, describe
 from app.core.roles import NO_ROLE, Role, cast
 from app.core.run import Run
@@ -57,8 +58,9 @@ class Typed:
     @cached_property
     def _known(self) -> tuple[TypeAdapter[Any], Json]:
         with suppress(Exception):
-            adapter = TypeAdapter(self.annotation)
-            return adapter, inlined(adapter.json_schema())
+            # In a list, since a model can't be given a config.
+            adapter = TypeAdapter(list[self.annotation], config={"val_json_bytes": "base64"})  # type: ignore[name-defined]
+            return adapter, inlined(adapter.json_schema())["items"]
         return TypeAdapter(Any), ANY
 
     @property
@@ -66,10 +68,12 @@ class Typed:
         return self._known[1]
 
     def read(self, value: Any, what: str) -> Any:
+        """A copy, as the annotation's type."""
         try:
-            return self._known[0].validate_python(value)
+            return self._known[0].validate_json(dumps([value]))[0]
         except ValidationError as error:
-            raise StepFailed(f"{what} is not valid: {describe(error.errors())}") from None
+            problems = describe({**problem, "loc": problem["loc"][1:]} for problem in error.errors())
+            raise StepFailed(f"{what} is not valid: {problems}") from None
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,13 @@ class Code:
 
     async def __call__(self, run: Run, input: Any) -> Any:
         # Each step gets a copy, since one that changed its input would change what others replay with.
-        return await self.work(run, self.takes.read(plain(input), f"The input of '{self.label}'"))
+        given = self.takes.read(input, f"The input of '{self.label}'")
+        try:
+            return await self.work(run, given)
+        except (SystemExit, asyncio.CancelledError) as error:  # which would end the process, or a branch in silence
+            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise RuntimeError(f"'{self.label}' raised {error!r}") from error
 
 
 def code(thing: Any) -> Code:
@@ -114,8 +124,27 @@ def _typed(function: Any, annotation: Any) -> Typed:
 
 
 async def _call(function: Callable[[Any], Any], input: Any) -> Any:
-    result = function(input) if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function, input)
+    result = function(input) if inspect.iscoroutinefunction(function) else await _in_a_thread(function, input)
     return await result if inspect.isawaitable(result) else result
+
+
+async def _in_a_thread(function: Callable[[Any], Any], input: Any) -> Any:
+    """Not one of asyncio's few, which the gateway needs. None can be stopped, so a side effect is waited for."""
+
+    async def work() -> Any:
+        try:
+            return await anyio.to_thread.run_sync(
+                function, input, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
+            )
+        except SystemExit as error:
+            raise RuntimeError(f"it raised {error!r}") from error
+
+    try:
+        return await asyncio.shield(working := asyncio.create_task(work()))
+    except asyncio.CancelledError:
+        if not getattr(function, READ_ONLY, False):
+            await asyncio.wait([working])
+        raise
 
 
 async def _invoke(runnable: Any, input: Any) -> Any:

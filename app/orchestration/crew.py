@@ -8,7 +8,7 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from app.core.encoding import Json, dumps
-from app.core.errors import StepFailed
+from app.core.errors import Denied, StepFailed
 from app.core.run import Run, Step
 from app.flow.attempts import attempt, calls_made
 from app.flow.dispatch import dispatch_attempts
@@ -52,9 +52,14 @@ class Progress:
         return [{"id": id, "task": task.task, **self.results[id]} for id, task in self.tasks.items()]
 
     def send_back(self, faulty: Collection[str], feedback: str) -> list[str]:
-        """Gives the tasks to do again: these or, if there are none, all. So too what failed, and what built on any."""
+        """Gives the tasks to do again: these or, if there are none, all. So too what failed, and what built on any.
+
+        What a person denied stays as it is.
+        """
         again = {id for id, result in self.results.items() if id in faulty or "error" in result} or set(self.tasks)
-        due = [id for id in self.tasks if id in again or self.ancestors[id] & again]
+        denied = {id for id, result in self.results.items() if result.get("denied")}
+        lines = {id: {id, *self.ancestors[id]} for id in self.tasks}
+        due = [id for id, line in lines.items() if line & again and not line & denied]
         for id in due:
             self.history[id].append(self.results.pop(id) | {"feedback": feedback})
         return due
@@ -88,5 +93,5 @@ async def _do_task(crew: Crew, task: Task, run: Run, brief: Json) -> Json:
             return outcome | ({"failed_tries": failures} if failures else {})
         failures.append(outcome)
         if outcome.get("denied"):  # and so it is not tried another way
-            break
+            raise Denied(outcome["error"])
     raise StepFailed(f"Nobody could do it: {dumps(failures)}")

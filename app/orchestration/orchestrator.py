@@ -59,7 +59,8 @@ async def carry_out(run: Run, plan: Plan, crew: Crew, planner: Step, verifier: S
         if not verdict or verdict.score >= PASSES or round == rounds:
             break
         if verdict.score >= WORTH_MENDING:
-            due = progress.send_back(verdict.redo, verdict.feedback)
+            if not (due := progress.send_back(verdict.redo, verdict.feedback)):
+                break
         else:
             before = progress.inherited | {f"round {round}": {"results": progress.report, "feedback": verdict.feedback}}
             plan = await _plan_for(crew)(run, planner, round + 1, goal=goal, specialists=crew.about, before=before)

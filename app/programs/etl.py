@@ -38,13 +38,19 @@ def _condition(rules: list[Row]) -> str:
 
 
 def _breaking(db: duckdb.DuckDBPyConnection, rules: list[Row]) -> duckdb.DuckDBPyRelation:
-    return select(db, f"SELECT * FROM source WHERE NOT ({_condition(rules)})")
+    return _rows_where(db, f"NOT ({_condition(rules)})")
+
+
+def _rows_where(db: duckdb.DuckDBPyConnection, condition: str) -> duckdb.DuckDBPyRelation:
+    """A window function, as in a rule against duplicates, can't stand in a WHERE."""
+    chosen = f"SELECT id FROM (SELECT rowid, ({condition}) FROM source) AS marked(id, chosen) WHERE chosen"
+    return select(db, f"SELECT * FROM source WHERE rowid IN ({chosen}) ORDER BY rowid")
 
 
 def _transformed(db: duckdb.DuckDBPyConnection, rules: list[Row], sql: str) -> None:
     """Makes the tables `rejected` and `result`."""
     _breaking(db, rules).create("rejected")
-    select(db, f"SELECT * FROM source WHERE {_condition(rules)}").create("good")
+    _rows_where(db, _condition(rules)).create("good")
     db.execute("DROP TABLE source; ALTER TABLE good RENAME TO source")
     select(db, sql).create("result")
 
@@ -97,7 +103,7 @@ def _write(db: duckdb.DuckDBPyConnection, name: str, target: Path) -> None:
 
 def audit_table(path: str) -> Row:
     record = json.loads(_log_of(Path(path)).read_text().splitlines()[-1])
-    rows = count(open_table(path).table("source")) if record["result"] else 0
+    rows = count(open_table(path, as_written=True).table("source")) if record["result"] else 0
     if (rows, _hash(Path(path))) != (record["result"], record["sha256"]):
         raise ValueError(f"{path} is not as it was loaded: it has {rows} rows of {record['result']}, or another hash.")
     return {"rows": rows, "sha256": record["sha256"], "log": str(_log_of(Path(path)))}

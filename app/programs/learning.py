@@ -49,10 +49,7 @@ def _split(source: str, target: str, features: list[str], kind: str) -> Split:
     cast = "DOUBLE" if kind == "regression" else "VARCHAR"
     rows = rows_of(db.sql(f"SELECT {chosen}, {label}::{cast} AS {label} FROM source WHERE {label} IS NOT NULL"))
     labels = [row.pop(target) for row in rows]
-    rows = [
-        {name: value if isinstance(value, int | float | None) else str(value) for name, value in row.items()}
-        for row in rows
-    ]
+    rows = [{name: _feature(value) for name, value in row.items()} for row in rows]
     if len(rows) < FEWEST:
         raise ValueError(f"Only {len(rows)} rows have a '{target}', and it takes {FEWEST} to train and test.")
     for name, values in ({name: [row[name] for row in rows] for name in features} | {target: labels}).items():
@@ -60,6 +57,14 @@ def _split(source: str, target: str, features: list[str], kind: str) -> Split:
             raise ValueError(f"'{name}' is text with over {MOST_VALUES} different values. Leave it out.")
     stratify = labels if kind == "classification" and min(Counter(labels).values()) >= FOLDS else None
     return Split(*train_test_split(rows, labels, test_size=1 / FOLDS, random_state=SEED, stratify=stratify))
+
+
+def _feature(value: Any) -> float | str | None:
+    """Text such as 1e-05 is a number too."""
+    try:
+        return value if value is None else float(value)
+    except (TypeError, ValueError):
+        return str(value)
 
 
 def _pipeline(kind: str, model: str) -> Pipeline:
@@ -91,7 +96,9 @@ def _evaluation(split: Split, kind: str, model: str) -> Row:
         scores[name] = {
             m: round(metrics.get_scorer(m)(fitted, split.test, split.test_labels), 4) for m in METRICS[kind]
         }
-    beats = bool(scores[model][METRICS[kind][0]] > scores["baseline"][METRICS[kind][0]])
+    # By more than chance would give: about two standard errors. A constant can have an r2 below zero.
+    margin = len(split.test) ** -0.5 if kind == "classification" else 4 / len(split.test)
+    beats = bool(scores[model][METRICS[kind][0]] > max(scores["baseline"][METRICS[kind][0]], 0) + margin)
     return {"held_out_rows": len(split.test), "scores": scores, "beats_baseline": beats}
 
 

@@ -11,55 +11,72 @@ import duckdb
 
 Row = dict[str, Any]
 
-# Every row is read before a type is chosen, and only types are chosen that can't change what a value means.
 CSV = """read_csv(
     $file, delim = $delimiter, skip = $skip, header = true, comment = '', quote = '"', escape = '"',
-    strict_mode = false, sample_size = -1, auto_type_candidates = ['BIGINT', 'DOUBLE']
+    strict_mode = false, all_varchar = true
 )"""
-JSON = "read_json($file, sample_size = -1)"
+# With formats that no value has, so that nothing is taken for a date.
+JSON = "read_json($file, sample_size = -1, dateformat = 'no %Y%m%d', timestampformat = 'no %Y%m%d%H')"
+NUMBER = r"-?(0|[1-9]\d{0,17})(\.\d{1,20})?"
 READERS = {".csv": CSV, ".tsv": CSV, ".txt": CSV, ".json": JSON, ".jsonl": JSON, ".parquet": "read_parquet($file)"}
 SHOWN, LONGEST_VALUE = 5, 200
 csv.field_size_limit(2**31 - 1)
 
 
-def open_table(source: str, writable: Sequence[Path] = ()) -> duckdb.DuckDBPyConnection:
+def open_table(source: str, writable: Sequence[Path] = (), *, as_written: bool = False) -> duckdb.DuckDBPyConnection:
     if not (path := Path(source)).is_file():
         raise ValueError(f"{source} is not a file in the workspace.")
     if not (reader := READERS.get(path.suffix.casefold())):
         raise ValueError(f"{source} must end in one of {', '.join(READERS)}.")
     settings: Row = {"autoinstall_known_extensions": False, "threads": 2, "temp_directory": "/tmp/spill"}
     db = duckdb.connect(config=settings | {"memory_limit": "1GB", "python_enable_replacements": False})
-    layout = layout_of(path) if reader == CSV else {}
+    plain = {"delimiter": "\t" if path.suffix.casefold() == ".tsv" else ",", "skip": 0}
+    layout = {} if reader != CSV else plain if as_written else layout_of(path)
     db.execute(f"CREATE TABLE source AS FROM {reader}", {"file": glob.escape(str(path.resolve())), **layout})
-    if layout:  # a spreadsheet's empty rows
-        empty = " AND ".join(f"{quoted(name)} IS NULL" for name in db.table("source").columns)
-        db.execute(f"DELETE FROM source WHERE {empty}")
+    if layout and not as_written:
+        _tidy(db)
     if writable:
         db.execute("SET allowed_paths = $paths", {"paths": [str(path) for path in writable]})
     db.execute("SET enable_external_access = false; SET lock_configuration = true")
     return db
 
 
+def _tidy(db: duckdb.DuckDBPyConnection) -> None:
+    """Drop a spreadsheet's empty rows, and make numbers of each column that loses nothing by it."""
+    names = [quoted(name) for name in db.table("source").columns]
+    db.execute(f"DELETE FROM source WHERE {' AND '.join(f'{name} IS NULL' for name in names)}")
+    for name in names:
+        lossless = f"count(DISTINCT {name}) = count(DISTINCT try_cast({name} AS DECIMAL(38, 20)))"
+        facts = f"bool_and(regexp_full_match({name}, '{NUMBER}')), max(length(split_part({name}, '.', 2)))"
+        numeric, places = db.sql(f"SELECT {facts} FROM source").fetchall()[0]
+        if numeric and (not places or db.sql(f"SELECT {lossless} FROM source").fetchall()[0][0]):
+            db.execute(f"ALTER TABLE source ALTER {name} TYPE {f'DECIMAL(38, {places})' if places else 'BIGINT'}")
+
+
 def layout_of(path: Path) -> Row:
     """The delimiter, and the lines above the header. DuckDB's own guess would make one column of a ragged file."""
     with path.open(encoding="utf-8-sig") as file:
         head = [line for line in file.readlines(2**16) if line.strip()] or [""]
-        widths = {mark: median_high(map(len, csv.reader(head, delimiter=mark))) for mark in ",;\t|"}
-        width = widths[delimiter := max(widths, key=widths.__getitem__)]
+        _, _, width, delimiter = max((_fit(head, mark) for mark in ",;\t|"), key=lambda fit: fit[:3])
         file.seek(0)
         rows, skip = csv.reader(file, delimiter=delimiter), 0
         for row in rows:
-            if len(row) == width and sum(map(bool, row)) >= min(width, 2):
+            filled = sum(map(bool, row))
+            if len(row) == width and filled and (any(row[1:]) or width == 1):
                 break
-            if len(row) > width or sum(map(bool, row)) > max(2, width / 2):
-                raise ValueError(
-                    f"{path}, line {rows.line_num}: the header has {len(row)} cells, and the rows {width}."
-                )
+            if len(row) > width or filled > max(2, width / 2):
+                raise ValueError(f"{path}, line {rows.line_num}: the header has {len(row)} cells, and rows {width}.")
             skip += 1
         for row in rows:
             if row and len(row) != width:
                 raise ValueError(f"{path}, line {rows.line_num}: it has {len(row)} cells, and the header {width}.")
     return {"delimiter": delimiter, "skip": skip}
+
+
+def _fit(lines: list[str], delimiter: str) -> tuple[bool, int, int, str]:
+    """Whether it divides the lines, how many of them agree on their width, and that width."""
+    widths = [len(row) for row in csv.reader(lines, delimiter=delimiter)]
+    return (width := median_high(widths)) > 1, widths.count(width), width, delimiter
 
 
 def select(db: duckdb.DuckDBPyConnection, sql: str) -> duckdb.DuckDBPyRelation:

@@ -1,6 +1,8 @@
 """A user's own steps."""
 
 import asyncio
+import sys
+import time
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -56,6 +58,33 @@ async def note(line: str) -> str:
     while Path("hold").exists():
         await asyncio.sleep(0.02)
     return "noted"
+
+
+def slow_note(brief):
+    time.sleep(0.5)
+    with Path("effects").open("a") as file:
+        file.write("slow\n")
+
+
+@read_only
+def leave(how):
+    return sys.exit("bad input") if how == "exit" else next(iter([]))
+
+
+@read_only
+async def stray(_):
+    (task := asyncio.create_task(asyncio.sleep(9))).cancel()
+    await task
+
+
+@read_only
+def encode(text: str) -> bytes:
+    return text.encode()
+
+
+@read_only
+def decode(data: bytes) -> str:
+    return data.decode()
 
 
 in_python = chain([words, each(shout), join("-"), gate("Send it?")])

@@ -10,7 +10,7 @@ from app.core.run import Run
 from app.core.spec import Texts
 from app.flow.flow import Count, Part, operator
 from app.orchestration.jobs import Form, Job, Rounds
-from app.orchestration.patterns.programs import Program, execute
+from app.orchestration.patterns.tool_calls import Program, execute
 
 
 class Joined(Form):

@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat
 
-from app.core.encoding import Json
 from app.core.run import Run
 from app.core.tasks import together
 from app.flow.flow import Part, Parts, checked_by, labelled
@@ -15,6 +14,12 @@ from app.orchestration.jobs import Form, Job, Rounds, Score
 class Position(Form):
     argument: str
     answer: str = Field(description="In as few words as will do.")
+
+
+class Result(Position):
+    agreement: float
+    rounds: int
+    positions: dict[str, Position]
 
 
 ARGUE, RULE = Job("debate.argue", Position), Job("debate.rule", Position)
@@ -37,7 +42,7 @@ async def debate(
     moderator: Part | None = None,
     rounds: Rounds = 2,
     consensus: Score = 1,
-) -> Json:
+) -> Result:
     """`agreement` is the share of the vote that the leading answer has. Of equals, the first given leads."""
     panel, positions = labelled(debaters), dict[str, Position]()
     for round in range(1, rounds + 1):
@@ -52,7 +57,7 @@ async def debate(
     winner = max(positions.values(), key=lambda position: tally[_ballot(position)])
     if moderator:
         winner = await RULE(run, moderator, question=question, said=positions)
-    return {**dict(winner), "agreement": float(f"{agreement:.2f}"), "rounds": round, "positions": positions}
+    return Result(**dict(winner), agreement=float(f"{agreement:.2f}"), rounds=round, positions=positions)
 
 
 def _ballot(position: Position) -> str:

@@ -84,7 +84,7 @@ flows:
             branch: {pick: evaluate.beats_baseline}
             cases:
               true: {chain: [{tool: narthex_export_model}, {fill: "The model is in {path}, and its card in {card}."}]}
-              false: {fill: "No model was saved, as the best one did not beat a constant guess."}
+              false: {fill: "No model was saved, as the best one did not clearly beat a constant guess."}
       - add:
           report:
             ask: plain

@@ -16,7 +16,7 @@ from app.flow.dispatch import dispatch_attempts
 from app.orchestration.jobs import Form
 from app.orchestration.plans import MOST_TASKS, Id, check_pieces
 
-REFERENCE = re.compile(r"\$\{([\w-]+)((?:\.[\w-]+)*)\}")
+REFERENCE = re.compile(r"(?<!\$)\$\{([\w-]+)((?:\.[\w-]+)*)\}")
 
 
 class Instruction(Form):
@@ -64,4 +64,6 @@ def _resolved(value: Any, results: Json) -> Any:
     if not isinstance(value, str):
         return [_resolved(item, results) for item in value] if isinstance(value, list) else value
     whole = REFERENCE.fullmatch(value)
-    return result(whole) if whole else REFERENCE.sub(lambda reference: as_text(result(reference)), value)
+    if whole:
+        return result(whole)
+    return "${".join(REFERENCE.sub(lambda found: as_text(result(found)), piece) for piece in value.split("$${"))
