@@ -8,6 +8,9 @@ COPY --from=node /usr/local/lib/node_modules /usr/local/lib/node_modules
 RUN ln -s ../lib/node_modules/npm/bin/npm-cli.js /usr/local/bin/npm \
     && ln -s ../lib/node_modules/npm/bin/npx-cli.js /usr/local/bin/npx
 
+# OCR's engine comes with kreuzberg, and its data from here.
+RUN apt-get update && apt-get install -y --no-install-recommends tesseract-ocr-eng && rm -r /var/lib/apt/lists
+
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY app app

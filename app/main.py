@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route, WebSocketRoute
 
-from app.api import agents, approvals, chats, errors, health, runs, servers
+from app.api import agents, approvals, chats, documents, errors, health, runs, servers, speech
 from app.api.common import Identified
 from app.api.docs import add_docs
 from app.api.guard import AGENT_CARDS, OPEN_FOLDERS, OPEN_PATHS, Guard, origins
@@ -70,7 +70,7 @@ def create_app(settings: Settings | None = None, library: Library | None = None)
         servers=[{"url": "."}],
         exception_handlers=dict.fromkeys(errors.HANDLED, errors.handle),
     )
-    modules = ag_ui, stream, openai, runs, approvals, chats, agents, servers, health, pages
+    modules = ag_ui, stream, openai, runs, approvals, chats, documents, speech, agents, servers, health, pages
     routers = [module.router for module in modules]
     for router in routers:
         app.include_router(router)

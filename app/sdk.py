@@ -26,11 +26,15 @@ from app.orchestration.patterns.swarm import swarm
 from app.orchestration.patterns.tdd import increments, tdd
 from app.orchestration.patterns.teaching import teacher
 from app.orchestration.patterns.tree_of_thoughts import tree_of_thoughts
+from app.orchestration.retrieval.answering import rag, self_checking
+from app.orchestration.retrieval.enrichment import enrich
+from app.orchestration.retrieval.strategies import corrective, hyde, rag_fusion, search
+from app.orchestration.retrieval.wiki import wiki
 
 __all__ = [
-    "Narthex", "NarthexError", "Part", "Parts", "Plugin", "Question", "Run", "Settings", "Step",
-    "add", "as_step", "ask", "attempt", "branch", "chain", "constitutional", "debate", "each", "fill", "forum", "gate",
-    "graph", "handoff", "increments", "join", "lats", "loop", "mixture", "operator", "orchestrate", "parallel",
-    "personas", "pick", "read_only", "reflection", "step", "swarm", "tdd", "teacher", "together", "tool", "tool_dag",
-    "tree_of_thoughts",
+    "Narthex", "NarthexError", "Part", "Parts", "Plugin", "Question", "Run", "Settings", "Step", "add", "as_step",
+    "ask", "attempt", "branch", "chain", "constitutional", "corrective", "debate", "each", "enrich", "fill", "forum",
+    "gate", "graph", "handoff", "hyde", "increments", "join", "lats", "loop", "mixture", "operator", "orchestrate",
+    "parallel", "personas", "pick", "rag", "rag_fusion", "read_only", "reflection", "search", "self_checking", "step",
+    "swarm", "tdd", "teacher", "together", "tool", "tool_dag", "tree_of_thoughts", "wiki",
 ]  # fmt: skip

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import random
 import statistics
 import subprocess
 import sys
@@ -12,9 +11,10 @@ from pathlib import Path
 from tests.support.clients import CLIENTS, Acp, Client, OpenAI
 from tests.support.gateway import Gateway, unique
 from tests.support.model import Model, call, say, script
+from tests.support.samples import noise
 
 ROUNDS = 5
-IMAGE = base64.b64encode(random.Random(0).randbytes(3 * 2**20)).decode()
+IMAGE = base64.b64encode(noise(3)).decode()
 # The turns in a round, how many of them share a chat, the model's replies, and an image.
 CASES = {
     "Short": (20, 1, [say("one two three")], None),

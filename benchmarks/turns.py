@@ -2,7 +2,6 @@
 
 import base64
 import os
-import random
 import statistics
 import tempfile
 import time
@@ -11,8 +10,9 @@ from pathlib import Path
 
 from tests.support.gateway import Gateway, unique
 from tests.support.model import Model, call, say, script
+from tests.support.samples import noise
 
-IMAGE = base64.b64encode(random.Random(0).randbytes(15 * 2**20)).decode()
+IMAGE = base64.b64encode(noise(15)).decode()
 WAITING = 2000
 
 

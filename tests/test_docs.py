@@ -14,6 +14,7 @@ from app.core.errors import NarthexError
 from app.core.events import Event
 from app.core.run import Limits
 from app.core.settings import Settings
+from app.knowledge.spec import DocumentsSpec, MediaSpec
 from app.orchestration.spec import OrchestratorSpec
 from app.sandbox.spec import SandboxSpec
 from app.tools.mcp.config import read_servers
@@ -40,6 +41,8 @@ def test_every_name_is_documented(gateway):
         *SandboxSpec.model_fields,
         *OrchestratorSpec.model_fields,
         *Profile.model_fields,
+        *DocumentsSpec.model_fields,
+        *MediaSpec.model_fields,
         *(key for operator in BUILTIN.operators for key in operator.keys),
         *(name for file in map(read_shared, BUILTIN.files) for name in (*file.flows, *file.specialists)),
         *codes(NarthexError),
@@ -68,7 +71,7 @@ def test_the_config_examples_load(tmp_path):
 
 def test_the_flows_and_the_python_in_the_docs_run(tmp_path):
     env = clean_environment() | {"NARTHEX_OFFLINE": "1"}
-    pages = "".join(PAGES[ROOT / f"docs/{page}.md"] for page in ("flows", "patterns"))
+    pages = "".join(PAGES[ROOT / f"docs/{page}.md"] for page in ("flows", "patterns", "retrieval"))
     configs, programs = (
         re.findall(rf"```{kind}\n(.*?)```", text, re.DOTALL)
         for kind, text in (("yaml", pages), ("python", PAGES[ROOT / "docs/python.md"]))

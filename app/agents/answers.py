@@ -9,7 +9,7 @@ from app.core.roles import Role
 from app.core.run import Run
 
 CAVEAT = "narthex_caveat"
-"""In a result's metadata: words that the answer must end with. A later one replaces it."""
+"""In a result's metadata: words that the answer must end with. A later one replaces it. A memo's are all kept."""
 
 
 def output_type_for(role: Role, agent: Agent[Any, Any]) -> Any:
@@ -29,6 +29,7 @@ def output_type_for(role: Role, agent: Agent[Any, Any]) -> Any:
 
 
 def caveat_in(run: Run) -> str:
-    this_turn = takewhile(lambda message: message.run_id in ("", run.id), reversed(run.transcript))
+    this_turn = list(takewhile(lambda message: message.run_id in ("", run.id), reversed(run.transcript)))
+    unread = "".join(message.notes.get(CAVEAT, "") for message in reversed(this_turn) if message.role == "memo")
     notes = (message.result.metadata for message in this_turn if message.role == "tool")
-    return next((note[CAVEAT] for note in notes if isinstance(note, dict) and CAVEAT in note), "")
+    return unread + next((str(note[CAVEAT]) for note in notes if isinstance(note, dict) and CAVEAT in note), "")

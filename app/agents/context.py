@@ -21,6 +21,9 @@ FULL = 0.8
 MAX_SUMMARY_TOKENS = 4000
 MAX_SUMMARY_CALLS = 4
 
+READS = "reads"
+"""In a memo's notes: a message's key and the position of a file in it. Any content of the memo replaces that file."""
+
 SUMMARISE = """\
 Below is the earlier part of a conversation between a user and an assistant with tools. Write the notes that the \
 assistant needs to carry on without it: the user's goals and preferences, facts and names, decisions, what each \
@@ -33,7 +36,10 @@ def visible(transcript: Sequence[Message]) -> list[Message]:
     memos = [message.notes for message in transcript if message.role == "memo"]
     if not memos:
         return list(transcript)
-    shown = [message for message in transcript if message.role != "memo"]
+    readings = {tuple(message.notes[READS]): message for message in transcript if READS in message.notes}
+    shown = [
+        _as_read(message, readings) if message.files else message for message in transcript if message.role != "memo"
+    ]
     if summary := next((memo for memo in reversed(memos) if "summary" in memo), None):
         start = next(position for position, message in enumerate(shown) if message.key == summary["until"])
         # A cut in the middle of a turn keeps that turn's question, word for word.
@@ -42,6 +48,14 @@ def visible(transcript: Sequence[Message]) -> list[Message]:
         shown = [notes, *(m for m in question if m.size <= len(summary["summary"]) + 4000), *shown[start:]]
     refused = {key for memo in memos for key in memo.get("refused", ())}
     return [_without_files(message) if message.key in refused else message for message in shown]
+
+
+def _as_read(message: Message, readings: dict[tuple[Any, ...], Message]) -> Message:
+    read = [readings.get((message.key, position)) for position in range(len(message.content))]
+    if not any(reading and reading.content for reading in read):
+        return message
+    parts = ((reading and reading.content) or [item] for item, reading in zip(message.content, read, strict=True))
+    return replace(message, body=Message.user([item for part in parts for item in part]).body)
 
 
 def _without_files(message: Message) -> Message:

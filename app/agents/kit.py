@@ -45,6 +45,7 @@ class Kit:
         self.provider_search = next((tool for tool in chosen if not tool.invoke), None)
         self.searchable = {tool.name: tool for tool in chosen if tool.server}
         own = [*(tool for tool in chosen if tool.invoke and not tool.server), *wishes.delegates]
+        self.conditional = [tool for tool in own if tool.shown_if]
         self.searches = len(self.searchable) > FEW or len(self.searchable) + len(own) > MOST_FIXED
         skills = choose(toolbox.equipment.skills, wishes.skills)
         self.instructions = menu(skills)

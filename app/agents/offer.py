@@ -43,6 +43,9 @@ class Offer:
     def shown(self) -> dict[str, Tool]:
         kit, transcript = self._kit(), self._run.transcript
         shown = {**self._clients, **self._fixed}
+        for tool in kit.conditional:
+            if tool.shown_if and not tool.shown_if(self._run):
+                shown.pop(tool.name, None)
         if kit.searches or any(message.role == "tool" and "excerpt" in message.notes for message in transcript):
             shown[READ_RESULT.name] = READ_RESULT
         return shown | {name: kit.usable[name] for name in self._picked[-self._room :] if name in kit.usable}

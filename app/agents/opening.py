@@ -16,7 +16,9 @@ def open_transcript(run: Run, agent: str, input: Any) -> None:
     """An agent that a flow gives the user's message also gets its files, and what was said before it."""
     content = [part if isinstance(part, BinaryContent) else caption(part) for part in parts_of(input)]
     asked, in_flow = last_asked(run.chat), not open_calls(run.chat)
-    if in_flow and asked.text in (input.values() if isinstance(input, dict) else [input]):
+    texts = [value for value in (input.values() if isinstance(input, dict) else [input]) if isinstance(value, str)]
+    # What is said in its audio follows the message's own text.
+    if in_flow and any(text.startswith(asked.text) if asked.files else text == asked.text for text in texts):
         content += asked.files
         earlier = [m for m in run.chat[: run.chat.index(asked)] if m.role in ("user", "assistant") and m.text]
         if said := "\n\n".join(f"{m.role}: {m.text}" for m in earlier[-EARLIER_MESSAGES:])[-EARLIER_CHARACTERS:]:

@@ -21,6 +21,7 @@ from app.core.redaction import Redactor
 from app.core.roles import NO_ROLE, Role
 from app.core.run import Run, Step
 from app.core.settings import Settings
+from app.knowledge.documents.documents import Documents
 from app.tools.rules import Rule
 from app.tools.tool import Tool
 from app.tools.toolbox import Toolbox
@@ -36,6 +37,7 @@ class Services:
     toolbox: Toolbox
     roster: Roster
     redact: Redactor
+    documents: Documents
 
     @property
     def rules(self) -> Sequence[Rule]:

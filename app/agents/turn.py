@@ -19,8 +19,9 @@ from pydantic_ai.models import Model
 from pydantic_ai.native_tools import WebSearchTool
 
 from app.agents.answers import caveat_in, output_type_for
+from app.agents.attachments import read_attachments
 from app.agents.budget import charge, reserve_call
-from app.agents.context import BYTES_PER_TOKEN, Context, refuse_files
+from app.agents.context import BYTES_PER_TOKEN, Context, refuse_files, visible
 from app.agents.failures import check_whole, is_overflow, lacks_tools, refused_content, retry_delay
 from app.agents.gate import Gate, Gated
 from app.agents.models import can_search
@@ -96,7 +97,7 @@ class Turn:
             return first and await self._context.shrink()
         if (delay := retry_delay(error, self._retries)) is None:
             # A tool's file can just be described. The user should hear that theirs was refused.
-            from_tool = self._run.transcript[-1].role != "user"
+            from_tool = visible(self._run.transcript)[-1].role != "user"
             return refused_content(error) and (
                 (from_tool and refuse_files(self._run)) or self._context.withhold_old_files()
             )
@@ -143,12 +144,18 @@ class Turn:
 
         With new tools the agent starts over, or pydantic-ai would announce them in a message that is not stored.
         """
+        read = await read_attachments(self._step.services.documents, self._run, self._context.window, self._speaks)
         await self._offer.refresh()
         before, self._shown = self._shown, self._offer.shown()
         tool_bytes = sum(tool.size for tool in self._shown.values())
         self._context.overhead_bytes = sum(map(len, self._instructions)) + tool_bytes
         compacted = not open_calls(self._run.transcript) and await self._context.fit()
-        return compacted or before.keys() != self._shown.keys()
+        return read or compacted or before.keys() != self._shown.keys()
+
+    @property
+    def _speaks(self) -> bool:
+        """Whether its answer is text that the user reads."""
+        return "/" not in self._run.path and self._step.agent.output_type is str
 
     def _web_search(self, model: Model) -> list[AbstractCapability[Any]]:
         """The provider runs it without a word, so it can't be had under a rule that asks."""

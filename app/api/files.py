@@ -7,8 +7,6 @@ from pydantic_ai import BinaryContent
 
 from app.core.errors import Invalid
 
-TEXT = re.compile(r"^text/|[/+-](json|xml|yaml|toml)$")
-
 
 def attachment(field: str, encoded: str, media_type: str, name: str | None = None) -> BinaryContent:
     """From base64, or from the `data:` URL that a browser's FileReader gives."""
@@ -34,9 +32,4 @@ def checked_file(field: str, data: bytes, media_type: str, name: str | None) -> 
         raise Invalid(f"{field}: give its media type, such as image/png.")
     if not data:
         raise Invalid(f"{field}: the file is empty.")
-    if TEXT.search(media_type):
-        try:
-            data = data.decode("utf-8-sig").encode()
-        except UnicodeDecodeError:
-            raise Invalid(f"{field}: the text is not in UTF-8. Save it as UTF-8 and send it again.") from None
     return BinaryContent(data, media_type=media_type, identifier=name)

@@ -19,6 +19,7 @@ from app.flow.checking import Checker, Misfit, Signature
 from app.flow.flow import Flow, Place
 from app.flow.leaves import Named, Typed
 from app.flow.schemas import ANY, TEXT, inlined
+from app.tools.documents import SEARCH
 from app.tools.tool import OWN_PREFIX, Tool
 from app.tools.toolbox import Equipment
 
@@ -105,12 +106,14 @@ class Builder:
 
     def _arguments_of(self, tool: str) -> Json:
         """Only the gateway's own tools are known before the servers have connected."""
-        if not self._equipment or self._equipment.may_have(tool):
+        if not self._equipment or self._equipment.may_have(tool) or tool == SEARCH:
             return ANY
         if found := (own := {known.name: known for known in self._equipment.own}).get(tool):
             return found.definition.parameters_json_schema
         if tool.startswith(f"{OWN_PREFIX}_") and not self._equipment.workspace:
-            raise ValueError(f"there is no tool '{tool}' while narthex.yaml has no `workspace`")
+            raise ValueError(
+                f"there is no tool '{tool}' while narthex.yaml has no `workspace`, or for speech no `media.voice`"
+            )
         raise ValueError(f"no tool '{tool}', nor a server that could have it. {nearest(tool, own)}")
 
 

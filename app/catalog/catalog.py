@@ -43,7 +43,7 @@ class Catalog:
         """What a run pins."""
         self.listed: dict[str, str] = {}
         """The descriptions of the agents and flows that the protocols list."""
-        self._folder, self.services, self.redact = folder, services, services.redact
+        self._folder, self.services, self.redact, self.documents = folder, services, services.redact, services.documents
         self._agents = Agents(config, folder, services)
         self._builder = Builder(config, folder, shelf, self._agents, equipment)
         self._own: dict[int, Step] = {}

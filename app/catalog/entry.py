@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from pydantic_core import from_json
 
+from app.agents.attachments import take_in
 from app.agents.builtins import frontend_tools
 from app.agents.offer import MOST_OF_A_CLIENT
 from app.agents.specialists import Consultation
@@ -28,7 +30,11 @@ OPTIONAL = ("specialists", "fallbacks", "cases", "otherwise")
 
 async def begin(catalog: Catalog, name: str, run: Run, asked: Message) -> Any:
     built = await catalog.built(name)
-    return await built.step(run, _input(name, built.signature.takes, asked))
+    input = _input(name, built.signature.takes, asked)
+    if asked.files and catalog.flow_named(name):
+        heard = await run.call("(attachments)", partial(take_in, catalog.documents), None)
+        input = "\n".join(filter(None, [input, *heard])) if isinstance(input, str) else input
+    return await built.step(run, input)
 
 
 def _input(name: str, takes: Json, asked: Message) -> Any:

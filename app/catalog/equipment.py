@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import app
 from app.catalog.builtin import FOLDER
-from app.catalog.specs import REFERENCE, Config
+from app.catalog.specs import Config
 from app.core.errors import ConfigError
 from app.core.settings import Settings
+from app.core.spec import REFERENCE
 from app.sandbox.spec import SandboxSpec
 from app.tools import skills
 from app.tools.mcp.config import Entry
@@ -115,7 +116,7 @@ class Outfitter:
         yield from (Path(app.__file__).parent, Path(sys.prefix))
         yield from (self._path(api.spec) for api in self._config.openapi.values() if not api.is_remote)
         named = [name for agent in self._config.agents.values() for name in (agent.python, agent.deps) if name]
-        for name in (*named, *_references_in(self._config.flows)):
+        for name in (*named, *_references_in([self._config.flows, self._config.media.image_embedder])):
             yield self._path(name.rpartition(":")[0]).parent
             yield self._folder / "app"  # which that file can import
         for config in (entry.config for entry in self._servers.values()):

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
 
 from cachetools import LRUCache
 
@@ -15,6 +16,7 @@ from app.catalog.builtin import BUILTIN
 from app.catalog.catalog import Catalog
 from app.catalog.equipment import Outfitter
 from app.catalog.loader import read_config
+from app.catalog.modules import load_object
 from app.catalog.plugins import Finding, Plugin, Shelf, stock
 from app.catalog.specs import Config
 from app.core.encoding import Json
@@ -23,7 +25,13 @@ from app.core.loading import freeze, importing
 from app.core.redaction import Redactor, secrets_in
 from app.core.settings import Settings
 from app.db.cache import Cache
-from app.tools.mcp.config import entry_for, read_servers
+from app.db.database import Database
+from app.knowledge.documents.documents import Documents
+from app.knowledge.documents.layout import Layout
+from app.knowledge.voice import Voice
+from app.sandbox.spec import SandboxSpec
+from app.tools.documents import search_tool, speech_tool
+from app.tools.mcp.config import entry_for, expand, read_servers
 from app.tools.tool import OWN_PREFIX
 from app.tools.toolbox import Equipment, Toolbox
 from app.tools.workspace.fence import Fence
@@ -63,7 +71,11 @@ class Library:
         self._fence = Fence(settings.data_dir / "fence.json" if serving else None)
         self._config, self._plugin = config, plugin or Plugin()
         self.plugins: list[Finding] = []
-        self.services = Services(settings, self.models, self.toolbox, Roster(self.toolbox), redact)
+        self.documents = Documents(
+            settings, self.toolbox.search.embedder, self.models.describe, self._offer_search, redact
+        )
+        self.voice = Voice(settings)
+        self.services = Services(settings, self.models, self.toolbox, Roster(self.toolbox), redact, self.documents)
         self._older: LRUCache[str, Catalog] = LRUCache(16)
         self._reloading = asyncio.Lock()
 
@@ -100,9 +112,40 @@ class Library:
         async with self._reloading:
             self.catalog, self.outfitter, equipment, self.plugins = await importing(self._read)
             self.services.roster.profiles = {**self.catalog.shelf.specialists, **self.catalog.config.specialists}
+            self._adopt(self.catalog.config)
             self._older.clear()
             self.read_at = time.time()
             return self.toolbox.apply(equipment)
+
+    def _adopt(self, config: Config) -> None:
+        documents, self.voice.name = self.documents, config.media.voice
+        documents.spec, documents.media, documents.sandbox = (
+            config.documents,
+            config.media,
+            config.sandbox or SandboxSpec(),
+        )
+
+    def _offer_search(self) -> None:
+        self.toolbox.offer(search_tool(self.documents))
+
+    def layout(self) -> Layout:
+        """It blocks."""
+        spec, reference = self.documents.spec, self.documents.media.image_embedder
+        try:
+            place = expand({"url": spec.url, "api_key": spec.api_key}, self._settings.environment)
+            embed = load_object(self._settings.config_dir.resolve(), reference) if reference else None
+        except ValueError as error:
+            raise ConfigError(f"narthex.yaml: documents or media: {error}") from None
+        self.redact.learn(filter(None, [place["api_key"], urlsplit(place["url"] or "").password]))
+        return Layout(self._settings, spec.model_copy(update=place), embed, reference)
+
+    @asynccontextmanager
+    async def open_documents(self, db: Database) -> AsyncIterator[Documents]:
+        """Alone, it starts no MCP server."""
+        if not hasattr(self, "catalog"):
+            self._adopt(await importing(lambda: read_config(self._settings.config_dir / "narthex.yaml")))
+        async with self.documents.open(db, await importing(self.layout)):
+            yield self.documents
 
     def plugins_found(self) -> list[Finding]:
         """It blocks, and works even if a flow needs a plugin that fails."""
@@ -117,7 +160,8 @@ class Library:
             servers = extra | read_servers(folder / "mcp.json", environment)
             outfitter = Outfitter(self._settings, config, servers, self._fence)
             shelf, findings = self._shelf(config, outfitter)
-            equipment = outfitter.equipment(shelf.tools.values())
+            voiced = [speech_tool(self.voice)] if config.media.voice else []
+            equipment = outfitter.equipment([*shelf.tools.values(), *voiced])
             catalog = Catalog(config, folder, self.services, shelf, equipment)
             catalog.build_all(list(self._plugin.steps))
             return catalog, outfitter, equipment, findings

@@ -9,10 +9,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from app.catalog.modules import load_object
-from app.catalog.specs import REFERENCE
 from app.core.errors import nearest
 from app.core.run import Step
-from app.core.spec import Schema, Spec
+from app.core.spec import REFERENCE, Schema, Spec
 from app.flow.checking import Misfit
 from app.flow.flow import Label, Operator, Place, as_step
 from app.flow.leaves import Named

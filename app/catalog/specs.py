@@ -10,7 +10,8 @@ from app.agents.profiles import Profile
 from app.core.encoding import Json, plain
 from app.core.errors import nearest
 from app.core.run import Limits
-from app.core.spec import ONE_OR_MANY, ModelName, ObjectSchema, Spec, Texts
+from app.core.spec import ONE_OR_MANY, ModelName, ObjectSchema, Reference, Spec, Texts
+from app.knowledge.spec import DocumentsSpec, MediaSpec
 from app.orchestration.spec import OrchestratorSpec
 from app.sandbox.spec import SandboxSpec
 from app.tools.openapi.spec import ApiSpec
@@ -36,8 +37,6 @@ NUMERIC_SETTINGS = {
 
 Name = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_-]{0,47}$")]
 Prefix = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_-]{0,31}$")]
-REFERENCE = r"^.+\.py:\w+$"
-Reference = Annotated[str, Field(pattern=REFERENCE)]
 
 
 class AgentSpec(Spec):
@@ -117,6 +116,8 @@ class Config(Shared):
     workspace: str | None = None
     sandbox: SandboxSpec | None = None
     web: WebSpec | None = None
+    documents: DocumentsSpec = Field(default_factory=DocumentsSpec)
+    media: MediaSpec = Field(default_factory=MediaSpec)
 
     @model_validator(mode="after")
     def _fixers_exist(self) -> "Config":

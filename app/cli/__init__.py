@@ -4,6 +4,7 @@ import argparse
 import gc
 import sys
 from importlib import import_module
+from pathlib import Path
 
 from app.core.errors import ConfigError
 
@@ -19,6 +20,10 @@ def main() -> None:
     )
     commands.add_parser("acp", help="attach an editor to a running gateway, with ACP on stdio")
     commands.add_parser("doctor", help="check the config, the model and each MCP server")
+    ingest = commands.add_parser("ingest", help="add files, and the files in folders, to the documents")
+    ingest.add_argument("paths", nargs="+", metavar="PATH", type=Path)
+    ingest.add_argument("--collection", default="default")
+    ingest.add_argument("--metadata", metavar="JSON", help='such as {"year": 2026}')
     commands.add_parser("plugins", help="list the installed plugins, and what each adds")
     commands.add_parser("example-server", help="run the bundled example MCP server on stdio")
     options = vars(parser.parse_args())

@@ -6,10 +6,10 @@ import sys
 import threading
 from contextlib import suppress
 
-from dotenv import dotenv_values
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
+from app.cli.token import token_for
 from app.core.errors import ConfigError
 from app.core.settings import Settings
 
@@ -36,24 +36,13 @@ def run() -> int:
 def _connect(settings: Settings) -> ClientConnection:
     url = f"ws{str(settings.url).removeprefix('http').rstrip('/')}/acp"
     try:
-        return connect(url, additional_headers={"Authorization": f"Bearer {_token(settings)}"}, max_size=None)
+        return connect(url, additional_headers={"Authorization": f"Bearer {token_for(settings)}"}, max_size=None)
     except InvalidStatus as error:
         status = error.response.status_code
         raise ConfigError(f"{settings.url} answered {status}. Check NARTHEX_TOKEN and NARTHEX_URL.") from None
     except (OSError, WebSocketException) as error:
         hint = "Start `narthex serve`, or set NARTHEX_URL"
         raise ConfigError(f"No gateway answers at {settings.url}: {error}. {hint}.") from None
-
-
-def _token(settings: Settings) -> str:
-    if settings.token:
-        return settings.token.get_secret_value().strip()
-    try:
-        # The editor starts us in any project's folder, so its .env may not say where a token is sent.
-        written = dotenv_values(settings.config_dir / ".env", encoding="utf-8-sig", interpolate=False)
-        return (written.get("NARTHEX_TOKEN") or settings.token_path.read_text()).strip()
-    except (OSError, ValueError):
-        raise ConfigError("No token. Set NARTHEX_TOKEN, or NARTHEX_DATA_DIR to the gateway's data folder.") from None
 
 
 def _send(gateway: ClientConnection, editor_gone: threading.Event) -> None:

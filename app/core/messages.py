@@ -27,6 +27,7 @@ from app.core.encoding import Json, digest, dumps, new_id
 # Clients see the first three. A note is for the model alone, and a memo changes what the model is shown.
 Role = Literal["user", "assistant", "tool", "note", "memo"]
 ToolStatus = Literal["success", "failed", "retried", "denied", "cancelled", "unknown"]
+AS_SENT = "narthex_fingerprint"
 Prompt = str | Sequence[UserContent]
 
 
@@ -120,7 +121,10 @@ class Message:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.text, [hashlib.sha256(file.data).hexdigest() for file in self.files])
+        """Of the message as its client sent it."""
+        return self.notes.get(AS_SENT) or digest(
+            self.text, [hashlib.sha256(file.data).hexdigest() for file in self.files]
+        )
 
     @cached_property
     def calls(self) -> dict[str, ToolCallPart]:

@@ -135,6 +135,10 @@ class Directory(Protocol):
         """What each is for, leaving out specialists that lack their tools. Given none, all that are on offer."""
 
     @property
+    def documents(self) -> Any:
+        """The `Documents`."""
+
+    @property
     def models(self) -> Sequence[str | None]:
         """The front agent's, and then its fallbacks."""
 

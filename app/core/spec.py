@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import yaml
 from jsonschema import Draft202012Validator, SchemaError
-from pydantic import AfterValidator, BaseModel, BeforeValidator, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 from pydantic_ai import StructuredDict, UserError, providers
 
 from app.core.encoding import Json
@@ -64,6 +64,8 @@ def _of_an_object(schema: Json) -> Json:
     return schema
 
 
+REFERENCE = r"^.+\.py:\w+$"
+Reference = Annotated[str, Field(pattern=REFERENCE)]
 ModelName = Annotated[str, AfterValidator(_has_a_provider)]
 Schema = Annotated[Json, AfterValidator(_a_schema)]
 ObjectSchema = Annotated[Schema, AfterValidator(_of_an_object)]

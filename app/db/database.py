@@ -22,6 +22,10 @@ from app.db.writer import Write, Writer
 PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "busy_timeout=5000")
 
 
+class InUse(ConfigError):
+    pass
+
+
 @dataclass(frozen=True)
 class Database:
     reader: AsyncEngine
@@ -76,7 +80,7 @@ def _lock(path: Path) -> Any:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         file.close()
-        raise ConfigError(f"Another Narthex is using {path}. Stop it, or set another NARTHEX_DATA_DIR.") from None
+        raise InUse(f"Another Narthex is using {path}. Stop it, or set another NARTHEX_DATA_DIR.") from None
     return file
 
 

@@ -177,3 +177,25 @@ webhooks = Table(
     required("config", Document),
     Column("told", Text, index=True),  # the position of the last event that it has heard of; null after the ending
 )
+
+# Each version of a file has a row, and a folder of the same id that holds its text.
+documents = Table(
+    "documents",
+    metadata,
+    required("id", primary_key=True),
+    required("owner"),
+    required("collection"),
+    required("name"),
+    required("sha256"),
+    required("media_type"),
+    required("kind"),
+    required("size", Integer),
+    required("metadata", Document),
+    required("status", index=True),  # pending, ready, failed, or deleted until no index holds it
+    Column("error", Text),
+    required("passages", Integer),
+    required("indexed"),  # the index that has its words, and the space that has its vectors, or ""
+    required("embedded"),
+    required("created_at", Float),
+    Index("ix_documents_name", "owner", "collection", "name"),
+)

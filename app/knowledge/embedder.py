@@ -1,4 +1,4 @@
-"""Turns texts into unit vectors with the configured model, and embeds no document twice."""
+"""Turns texts into unit vectors with the configured model, and embeds no tool's description twice."""
 
 import asyncio
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ LONGEST = 2000  # in characters
 class Embedder:
     def __init__(self, model: EmbeddingModel, cache: Cache) -> None:
         self._model, self._cache = model, cache
-        self._identity = digest(model.system, model.model_name, model.base_url)
+        self.identity = digest(model.system, model.model_name, model.base_url)
 
     @classmethod
     async def load(cls, settings: Settings, cache: Cache) -> "Embedder":
@@ -36,14 +36,18 @@ class Embedder:
     async def query(self, text: str) -> Floats:
         return unit(np.array((await self._model.embed(_fitted(text), input_type="query")).embeddings[0], np.float32))
 
+    async def batch(self, texts: Sequence[str]) -> Floats:
+        """It leaves no trace in the cache."""
+        result = await self._model.embed([_fitted(text) for text in texts], input_type="document")
+        return unit(np.array(result.embeddings, np.float32))
+
     async def documents(self, texts: Sequence[str]) -> Floats:
-        keys = await asyncio.to_thread(lambda: {text: digest(self._identity, text) for text in texts})
+        keys = await asyncio.to_thread(lambda: {text: digest(self.identity, text) for text in texts})
         known = await self._cache.get(list(keys.values()))
         missing = [text for text, key in keys.items() if key not in known]
         for start in range(0, len(missing), BATCH):
             batch = missing[start : start + BATCH]
-            result = await self._model.embed([_fitted(text) for text in batch], input_type="document")
-            vectors = unit(np.array(result.embeddings, np.float32))
+            vectors = await self.batch(batch)
             made = {keys[text]: vector.tobytes() for text, vector in zip(batch, vectors, strict=True)}
             await self._cache.put(made)
             known |= made

@@ -1,8 +1,10 @@
-"""The default embedding model: all-MiniLM-L6-v2 in 8-bit ONNX, which is 23 MB and runs on one core."""
+"""The default embedding model: all-MiniLM-L6-v2 in 8-bit ONNX, which is 23 MB. It leaves one core free."""
 
 import asyncio
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime
@@ -10,7 +12,7 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
 from pydantic_ai.embeddings import EmbeddingModel, EmbeddingResult, EmbeddingSettings
 from pydantic_ai.embeddings.result import EmbedInputType
-from tokenizers import Tokenizer, Truncation
+from tokenizers import Tokenizer
 
 REPOSITORY, REVISION = "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9"
 LONGEST = 256  # in tokens, as it was trained
@@ -20,9 +22,10 @@ class MiniLM(EmbeddingModel):
     def __init__(self, *, offline: bool) -> None:
         """This blocks, and downloads the model unless Hugging Face's cache has it."""
         super().__init__()
-        tokenizer = Tokenizer.from_file(_file("tokenizer.json", offline))
-        tokenizer.padding, tokenizer.truncation = None, Truncation(LONGEST)
-        self._tokenizer = tokenizer.compile()
+        self._tokenizer = Tokenizer.from_file(_file("tokenizer.json", offline))
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(LONGEST)
+        self._threads = ThreadPoolExecutor(min(max((os.cpu_count() or 1) - 1, 1), 8), "narthex-embedder")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         weights = _file("onnx/model_quantized.onnx", offline)
@@ -41,7 +44,10 @@ class MiniLM(EmbeddingModel):
     ) -> EmbeddingResult:
         texts, _ = self.prepare_embed(inputs, settings)
         # One at a time, since the 8-bit scale is chosen for a whole batch and would make its texts affect each other.
-        vectors = await asyncio.to_thread(lambda: [self._embed(text) for text in texts])
+        each: Callable[..., Iterable[list[float]]] = (
+            self._threads.map if texts[1:] else map
+        )  # so a query waits for no batch
+        vectors = await asyncio.to_thread(lambda: list(each(self._embed, texts)))
         return EmbeddingResult(
             vectors, inputs=texts, input_type=input_type, model_name=self.model_name, provider_name=self.system
         )

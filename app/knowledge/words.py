@@ -30,3 +30,8 @@ def terms_of(text: str) -> list[str]:
         elif word not in FILLER:
             terms.append(_stemmer.stem_word(word))
     return terms
+
+
+def ends_of(text: str, length: int) -> str:
+    """Someone who pastes a long text asks their question before or after it."""
+    return text if len(text) <= length else f"{text[: length // 2]} {text[-length // 2 :]}"

@@ -23,6 +23,7 @@ from app.runtime.executor import Executor
 from app.runtime.placement import Placement, append, place
 from app.runtime.requests import Request
 from app.runtime.run import LoadedRun
+from app.runtime.screening import screened
 
 LONGEST_QUEUE = 100
 
@@ -116,7 +117,7 @@ class Admission:
 
     async def _accept(self, chat: Chat, placement: Placement, key: str | None) -> Ticket:
         self._check_capacity(chat)
-        new = placement.new if chat.messages else [*self.request.earlier, *placement.new]
+        new = placement.new if chat.messages else [*await screened(list(self.request.earlier)), *placement.new]
         branching = placement.branches(chat)
         steered = await self._make_room(chat, branching)
         if branching:

@@ -18,10 +18,12 @@ from app.core.settings import Settings
 from app.db import chats, runs
 from app.db.database import Database, open_database
 from app.db.writer import Write
+from app.knowledge.documents.document import CHAT
 from app.runtime.admission import Admission, RunRequest, Ticket
 from app.runtime.approvals import ApprovalManager
 from app.runtime.chat import Chat
 from app.runtime.executor import Executor
+from app.runtime.screening import screened
 from app.runtime.webhooks import Webhooks
 
 
@@ -58,6 +60,7 @@ class Runtime:
         async with AsyncExitStack() as stack:
             db = await stack.enter_async_context(open_database(settings.database_path))
             runtime = cls(settings, db, await stack.enter_async_context(library.open()))
+            await stack.enter_async_context(library.open_documents(db))
             stack.push_async_callback(runtime.drain)
             stack.callback(asyncio.create_task(runtime.approvals.expire_forever()).cancel)
             await runtime._executor.resume_all()
@@ -70,6 +73,7 @@ class Runtime:
         """Store the message. Once this returns, its run will end, whatever happens to the caller."""
         catalog = self.library.catalog
         if not request.direct:
+            request = replace(request, messages=await screened(request.messages))
             if (routed := catalog.route(request.agent, request.messages[-1].text)) != request.agent:
                 request = replace(request, agent=routed)
             await check(catalog, request.agent, request.frontend, request.messages[-1])
@@ -191,8 +195,9 @@ class Runtime:
         chat.title = title
 
     async def delete(self, chat: Chat) -> None:
-        """Cancel the chat's runs, then remove it with its runs, requests, grants and stored results."""
+        """Cancel the chat's runs, then remove it with its runs, requests, grants, stored results and attachments."""
         for run_id in list(chat.runs):
             await self._executor.cancel(chat, run_id)
-        await self.db.write(Write(chats.DELETE, {"chat": chat.key}))
+        removal = Write(chats.DELETE, {"chat": chat.key})
+        await self.library.documents.delete_collection(chat.owner, CHAT + chat.id, removal)
         chat.clear()

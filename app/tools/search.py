@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from app.core.loading import importing
 from app.core.settings import Settings
 from app.db.cache import Cache
+from app.knowledge.words import ends_of
 from app.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class Search:
     def __init__(self, settings: Settings, cache: Cache, tools: Callable[[], Mapping[str, Tool]]) -> None:
         self._settings, self._cache, self._tools = settings, cache, tools
         self._index: Index | None = None
-        self._indexing = asyncio.Lock()
+        self._indexing, self._loading = asyncio.Lock(), asyncio.Lock()
         self._embedder: Embedder | None = None
         self._embedding: asyncio.Task[None] | None = None
         self._patient_until = self._resting_until = 0.0
@@ -43,8 +44,8 @@ class Search:
         # After a restart or a small change, the vectors are only a moment away.
         if self._embedding and not self._embedding.done() and (patience := self._patient_until - time.monotonic()) > 0:
             await asyncio.wait([self._embedding], timeout=patience)
-        meaning = await self._meaning_of(_ends(query, MEANING_READ))
-        return await asyncio.to_thread(index.rank, _ends(query, WORDS_READ), meaning, among, limit)
+        meaning = await self._meaning_of(ends_of(query, MEANING_READ))
+        return await asyncio.to_thread(index.rank, ends_of(query, WORDS_READ), meaning, among, limit)
 
     async def prepare(self) -> "Index":
         async with self._indexing:
@@ -63,9 +64,10 @@ class Search:
         return self._index if self._index and self._index.tools and self._index.vectors is None else None
 
     async def embedder(self) -> "Embedder":
-        if not self._embedder:
-            module = await importing(lambda: import_module("app.knowledge.embedder"))
-            self._embedder = await module.Embedder.load(self._settings, self._cache)
+        async with self._loading:
+            if not self._embedder:
+                module = await importing(lambda: import_module("app.knowledge.embedder"))
+                self._embedder = await module.Embedder.load(self._settings, self._cache)
         assert self._embedder
         return self._embedder
 
@@ -95,8 +97,3 @@ class Search:
     def close(self) -> None:
         if self._embedding:
             self._embedding.cancel()
-
-
-def _ends(text: str, length: int) -> str:
-    """Someone who pastes a long text asks their question before or after it."""
-    return text if len(text) <= length else f"{text[: length // 2]} {text[-length // 2 :]}"

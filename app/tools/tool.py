@@ -119,6 +119,7 @@ class Tool:
     always_asks: bool = False
     on_request: bool = False
     """It is for flows, and an agent has it only by its very name."""
+    shown_if: Callable[[Run], bool] | None = None
     aliases: tuple[str, ...] = ()
     narrow: Callable[["Tool", Run, Json], Awaitable["Tool"]] | None = None
     """Gives the tool as the rules must see it for these arguments. It may refuse them, and then nobody is asked."""

@@ -54,6 +54,7 @@ class Toolbox:
         """Replaced whole whenever it changes."""
         self.changed = asyncio.Event()
         self.search = Search(settings, cache, lambda: self.tools)
+        self._offered: dict[str, Tool] = {}
         self._readers: dict[str, tuple[object, list[Tool]]] = {}
 
     def apply(self, equipment: Equipment) -> dict[str, list[str]]:
@@ -69,6 +70,11 @@ class Toolbox:
             old.stop()
         return self.pool.apply(equipment.servers)
 
+    def offer(self, tool: Tool) -> None:
+        """One of the gateway's own, which changes with something other than the operator's files."""
+        self._offered[tool.name] = tool
+        self._collect()
+
     def _heard(self, change: Change) -> None:
         if change.kind == "tools":
             self._collect()
@@ -80,7 +86,7 @@ class Toolbox:
         merged = {tool.name: tool for name in self.pool.by_server for tool in self._readers[name][1]}
         for tools in self.sources.values():
             merged.update(tools)
-        self.tools = merged | {tool.name: tool for tool in self.equipment.own}
+        self.tools = merged | {tool.name: tool for tool in self.equipment.own} | self._offered
         self.changed.set()
 
     @property

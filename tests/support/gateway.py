@@ -214,6 +214,18 @@ class Gateway:
     def messages(self, chat):
         return self.get(f"/chats/{chat}")["messages"]
 
+    def upload(self, files, **fields):
+        parts = [("file", (name, data if isinstance(data, bytes) else data.encode())) for name, data in files.items()]
+        return self.http.post("/api/documents", files=parts, data=fields, timeout=120)
+
+    def add(self, files, **fields):
+        response = self.upload(files, **fields)
+        assert response.status_code == 200, response.text
+        return response.json()["items"]
+
+    def search(self, q, **params):
+        return self.get("/api/search", q=q, **params)["items"]
+
     def server(self, name):
         return next(server for server in self.get("/mcp/config")["items"] if server["name"] == name)
 

@@ -90,10 +90,14 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["content-length"]))
+        if self.path.endswith("/audio/transcriptions"):
+            return self.send(200, {"text": f"A recording of {len(raw) // 1000} kB."})
         body, model = json.loads(raw), self.server
         model.requests.append(body)
         if self.path.endswith("/embeddings"):
             return self.embed(body)
+        if self.path.endswith("/audio/speech"):
+            return self.stream([f"{body['voice']}: {body['input']}"])
         if self.path.partition("?")[0] in model.canned:
             return self.stream(model.canned[self.path.partition("?")[0]].pop(0))
         if fault := fault_in(body):
@@ -121,7 +125,10 @@ class Handler(BaseHTTPRequestHandler):
         """A text's vector counts its letters."""
         if self.server.holds["no embeddings"].is_set():
             return self.refuse(400, "scripted failure")
-        vectors = [[float(text.count(letter)) for letter in ascii_lowercase] for text in body["input"]]
+        vectors = [
+            [float(text.count(letter)) for letter in ascii_lowercase[: 26 if body["model"] != "short" else 9]]
+            for text in body["input"]
+        ]
         data = [{"object": "embedding", "index": n, "embedding": vector} for n, vector in enumerate(vectors)]
         return self.send(200, {"data": data, "model": body["model"], "usage": {"prompt_tokens": 1, "total_tokens": 1}})
 

@@ -19,6 +19,10 @@ from app.orchestration.patterns.swarm import swarm
 from app.orchestration.patterns.tdd import increments, tdd
 from app.orchestration.patterns.teaching import teacher
 from app.orchestration.patterns.tree_of_thoughts import tree_of_thoughts
+from app.orchestration.retrieval.answering import rag, self_checking
+from app.orchestration.retrieval.enrichment import enrich
+from app.orchestration.retrieval.strategies import corrective, hyde, rag_fusion, search
+from app.orchestration.retrieval.wiki import wiki
 from app.tools.pipelines import pipeline_tools
 
 FOLDER = Path(__file__).parent
@@ -29,6 +33,7 @@ BUILTIN = Plugin(
         *(chain, parallel, each, branch, loop, graph, gate, step, ask, tool, add, pick, fill, join),
         *(orchestrate, reflection, constitutional, debate, forum, personas, mixture, teacher, handoff),
         *(tree_of_thoughts, lats, tool_dag, swarm, increments, tdd),
+        *(search, rag, hyde, rag_fusion, corrective, self_checking, enrich, wiki),
     ],
     equip=pipeline_tools,
 )

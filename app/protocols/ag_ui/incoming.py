@@ -79,7 +79,13 @@ def _parts(parts: list[Any], field: str) -> Iterator[UserContent]:
             yield well_formed(part.text)
         else:
             read = attachment if part.source.type == "data" else inline_attachment
-            yield read(f"{field}.{position}.source", part.source.value, part.source.mime_type or "")
+            name = part.metadata.get("filename") if isinstance(part.metadata, dict) else None
+            yield read(
+                f"{field}.{position}.source",
+                part.source.value,
+                part.source.mime_type or "",
+                name and well_formed(str(name)),
+            )
 
 
 class Approval(BaseModel):

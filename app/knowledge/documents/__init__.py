@@ -1,0 +1,1 @@
+"""The users' documents: their record, their indexes and their search."""

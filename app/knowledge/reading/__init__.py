@@ -1,0 +1,1 @@
+"""Turns a file of any kind into passages of text."""

@@ -1,0 +1,36 @@
+"""The `documents` and `media` sections of `narthex.yaml`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from app.core.spec import ModelName, Reference, Spec, Texts
+
+StoreKind = Literal["lancedb", "pgvector", "qdrant", "chroma", "sqlite-vec"]
+
+
+class DocumentsSpec(Spec):
+    store: StoreKind = "lancedb"
+    url: str | None = None
+    api_key: str | None = None
+    passage_characters: Annotated[int, Field(ge=100, le=2000)] = 1000
+    ocr_languages: Annotated[str, Field(pattern=r"^\w+(\+\w+)*$")] = "eng"
+    seconds: PositiveFloat = 1800
+    pass_through: Texts = []
+
+    @model_validator(mode="after")
+    def _a_server_has_an_address(self) -> "DocumentsSpec":
+        if self.store == "pgvector" and not self.url:
+            raise ValueError("pgvector needs a `url`")
+        if self.url and self.store in ("lancedb", "sqlite-vec"):
+            raise ValueError(f"{self.store} is kept in the data folder, and takes no `url`")
+        return self
+
+
+class MediaSpec(Spec):
+    vision_model: ModelName | None = None
+    transcriber: Annotated[str, Field(pattern=r"^[\w/-]+:.+")] = "whisper:base"
+    voice: Annotated[str, Field(pattern=r"^(piper:.+|openai:.+:.+)")] | None = None
+    image_embedder: Reference | None = None
+    minutes: PositiveFloat = 60
+    frames: Annotated[int, Field(ge=1, le=100)] = 8

@@ -1,0 +1,1 @@
+"""Where vectors are kept. A store holds ids and vectors, and no text."""

@@ -1,0 +1,1 @@
+"""Ways to find passages and to answer from them."""

@@ -1,0 +1,42 @@
+"""A message's files as they are stored: typed by their content, text in UTF-8, and pictures without EXIF."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+
+from pydantic_ai import BinaryContent
+
+from app.core.errors import Invalid
+from app.core.loading import importing
+from app.core.messages import AS_SENT, Message
+from app.knowledge.reading.kinds import HEAD, TEXT, UNKNOWN, Unreadable, decoded, kind_of, media_type_of
+
+
+async def screened(messages: Sequence[Message]) -> Sequence[Message]:
+    if not any(message.files for message in messages):
+        return messages
+    await importing(lambda: import_module("app.knowledge.reading.images"))
+    return await asyncio.to_thread(lambda: [_message(message) if message.files else message for message in messages])
+
+
+def _message(message: Message) -> Message:
+    content = [_file(item) if isinstance(item, BinaryContent) else item for item in message.content]
+    body = replace(Message.user(content).body, metadata=message.notes | {AS_SENT: message.fingerprint})
+    return replace(message, body=body)
+
+
+def _file(file: BinaryContent) -> BinaryContent:
+    data, claimed = file.data, file.media_type
+    try:
+        found = media_type_of(data[:HEAD], file.identifier, claimed)
+        # A type that has no signature, or a text that only a step of the user's knows, keeps its claim.
+        vague = found in (UNKNOWN, "application/zip") or (found == "text/plain" and claimed != UNKNOWN)
+        media_type = claimed if vague else found
+        if kind_of(media_type) == "image":
+            data, media_type = import_module("app.knowledge.reading.images").stripped(data)
+        elif TEXT.search(media_type):
+            data = decoded(data).encode()
+    except Unreadable as cause:
+        raise Invalid(f"{file.identifier} can't be used, as {cause}.") from None
+    return BinaryContent(data, media_type=media_type, identifier=file.identifier)
