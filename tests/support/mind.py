@@ -26,7 +26,7 @@ class Asked:
         self.results = [unframed(text_of(m)) for m in messages if m["role"] == "tool"]
         self.brief = self.text = [text_of(m) for m in messages if m["role"] == "user"][-1]
         with suppress(ValueError):
-            self.brief = json.loads(self.text)
+            self.brief = json.JSONDecoder().raw_decode(self.text)[0]
 
     def __getitem__(self, field):
         return self.brief[field]
