@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import threading
 from contextlib import suppress
+from datetime import date, time
 
 import httpx2
 import lancedb
@@ -21,7 +22,12 @@ TEXT = "Name;Stadt\nJürgen Müller;Köln – café “x” 5 €\n"  # noqa: RU
 @pytest.fixture(scope="module")
 def gateway(launch_once, embedding):
     gateway = launch_once(env=embedding)
-    prices = [["Price list"], ["item", "price"], *([f"bolt {n}", n] for n in range(200)), ["espresso machine", 349]]
+    prices = [
+        ["Price list"],
+        ["item", "price", "stock"],
+        *([f"bolt {n}", n, 1] for n in range(200)),
+        ["espresso machine", 349, 2],
+    ]
     files = {
         "lease.pdf": samples.pdf("The rent is due on the first of the month.", "Dogs and cats are not allowed."),
         "minutes.docx": samples.word("The board chose Lisbon for the retreat."),
@@ -53,7 +59,10 @@ def test_a_question_leads_to_its_passage(gateway, question, source, text):
 def test_a_scanned_page_is_read(gateway, line):
     program("tesseract")
     scan = samples.picture("The boiler is serviced every March.")
-    gateway.add({"scan.pdf": samples.pdf("A cover.", scan), "sign.png": scan}, collection=line)
+    gateway.add(
+        {"scan.pdf": samples.pdf("A cover.", samples.turned(scan, 180)), "sign.png": samples.turned(scan, 90)},
+        collection=line,
+    )
     (hit,) = gateway.search("When is the heating maintained?", collection=line, kind="text", limit=1)
     assert (hit["page"], hit["text"]) == (2, "The boiler is serviced every March.")
     assert [hit["document"] for hit in gateway.search("boiler", kind="image", strategy="lexical")] == ["sign.png"]
@@ -64,7 +73,38 @@ def test_a_file_gives_the_same_text_however_it_was_saved(gateway, line, ending):
     saved = {f"{way}.{ending}": TEXT.replace("\n", "\r\n").encode(way) for way in ("utf-8-sig", "utf-16", "cp1252")}
     receipts = gateway.add({f"clean.{ending}": TEXT} | saved, collection=line)
     (text,) = {gateway.get(f"/api/documents/{receipt['id']}")["text"] for receipt in receipts}
-    assert ("Name: Jürgen Müller; Stadt: Köln" if ending == "csv" else TEXT[11:-1]) in text
+    assert ("Jürgen Müller | Köln" if ending == "csv" else TEXT[11:-1]) in text
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "text"),
+    [
+        ("a.html", "<form><p>Rent is due.</p></form><p>Copyright</p>", "Rent is due."),
+        ("a.docx", samples.word_table([["Who", "Debit", "Credit"], ["Al", "", "500"]]), "| Al  |       | 500    |"),
+        ("b.docx", samples.word_table([["x"]]), "Qty\t12\t500"),
+        ("a.csv", 'Report, 2024\n\nName;Price;Size\nA;1,5;5" wide\nB;2,5;Y\n', 'Name: A; Price: 1,5; Size: 5" wide\n'),
+        (
+            "a.xlsx",
+            samples.workbook(S=[["Opens", time(9, 30)], ["Since", date(2024, 1, 2)]]),
+            "09:30:00\nSince | 2024-01-02\n",
+        ),
+        ("a.txt", "Zażółć gęślą jaźń, proszę pana.".encode("cp1250"), "gęślą"),
+        ("b.txt", "It’s £5 for the naïve señor.".encode("cp1252"), "It’s £5 for the naïve señor."),  # noqa: RUF001
+        ("a.log", "\x1b[31mred\x1b[0m", "red"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 7 else "",
+)
+def test_nothing_is_lost_or_run_together(gateway, line, name, data, text):
+    (receipt,) = gateway.add({name: data}, collection=line)
+    assert text in gateway.get(f"/api/documents/{receipt['id']}")["text"]
+
+
+def test_words_are_found_in_any_case_and_script(gateway, line):
+    gateway.add({"a.txt": "MÜLLER GMBH uses PostgreSQL. 我的猫很可爱"}, collection=line, metadata='{"year": "abc"}')
+    found = [
+        gateway.search(word, collection=line, strategy="lexical") for word in ("müller", "postgresql", "sql", "猫")
+    ]
+    assert (all(found), gateway.search("uses", collection=line, where='{"year": 0}')) == (True, [])
 
 
 def test_a_bad_file_is_refused_by_name_and_the_rest_go_in(gateway, line):
@@ -185,6 +225,10 @@ def test_a_batch_goes_on_after_a_crash_and_a_new_embedder_embeds_it_again(launch
     gateway.start()
     eventually(embedded)
     assert sorted(hit["document"] for hit in gateway.search("note", strategy="lexical", limit=99)) == sorted(files)
+    model.holds["no embeddings"].set()
+    gateway.add({"refused.txt": "Note"})
+    model.holds["no embeddings"].clear()
+    assert len(gateway.search("cab", strategy="vector", limit=99)) == 12
 
 
 @pytest.mark.parametrize("seed", range(2))

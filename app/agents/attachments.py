@@ -15,7 +15,7 @@ from app.core.messages import Message, last_asked
 from app.core.run import Run
 from app.knowledge.documents.document import CHAT, Document, Query, cited
 from app.knowledge.documents.documents import Added, Documents
-from app.knowledge.reading.kinds import TEXT, Unreadable, kind_of
+from app.knowledge.reading.kinds import NO_TEXT, PDF, TEXT, Unreadable, kind_of
 from app.knowledge.reading.pieces import Passage
 from app.tools.rules import matches
 
@@ -46,7 +46,7 @@ async def read_attachments(documents: Documents, run: Run, window: int, speaks: 
             try:
                 shown = await _reading(documents, run, file, message.text, room)
             except Unreadable as cause:
-                shown = [f"[{(problem := _problem(file, cause))}]"]
+                shown = [] if _is_all_pictures(file, cause) else [f"[{(problem := _problem(file, cause))}]"]
             memo = Message("memo", Message.user(shown).body)
             memo.body.metadata = notes | ({CAVEAT: f"\n\n[{problem}]"} if problem else {})
             run.append(memo)
@@ -64,8 +64,14 @@ async def take_in(documents: Documents, run: Run, _input: object) -> list[str]:
                 document = await documents.finish(await _stored(documents, run, file))
                 heard += [await documents.text_of(document)] if document.kind == "audio" else []
         except Unreadable as cause:
-            raise Invalid(_problem(file, cause)) from None
+            if not _is_all_pictures(file, cause):
+                raise Invalid(_problem(file, cause)) from None
     return heard
+
+
+def _is_all_pictures(file: BinaryContent, cause: Unreadable) -> bool:
+    """Then only the model can make anything of it."""
+    return file.media_type == PDF and str(cause) == NO_TEXT
 
 
 def _problem(file: BinaryContent, cause: Unreadable) -> str:
@@ -112,7 +118,7 @@ async def _frames(documents: Documents, document: Document, passages: Sequence[P
     shown: list[UserContent] = []
     for passage in () if documents.media.vision_model else passages:
         if passage.picture:
-            path = documents.keeper.layout.folder_of(document.id) / passage.picture
+            path = documents.folder_of(document) / passage.picture
             shown += [
                 f"[{cited(document.name, passage.place)}]",
                 await asyncio.to_thread(BinaryContent.from_path, path),

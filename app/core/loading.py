@@ -1,6 +1,7 @@
 """Slow imports happen after the gateway is up, off the event loop."""
 
 import asyncio
+import ctypes
 import gc
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,3 +23,9 @@ def freeze() -> None:
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000)  # a turn makes many objects, and frees nearly all of them without the collector
+
+
+def release_memory() -> None:
+    """glibc keeps what a library's threads have freed, which over a long ingest comes to hundreds of megabytes."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

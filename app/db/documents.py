@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Select, Text, case, delete, func, insert, literal_column, or_, select, update
+from sqlalchemy import Select, Text, case, cast, delete, func, insert, literal_column, or_, select, update
 from sqlalchemy import bindparam as given
 
 from app.db.tables import documents
@@ -68,7 +68,7 @@ def matching(
             if isinstance(value, str)
             else field.as_float
         )
-        found = found.where(typed() == value)
+        found = found.where(typed() == value, cast(field, Text).startswith('"') == isinstance(value, str))
     return found
 
 

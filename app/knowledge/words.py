@@ -7,6 +7,9 @@ from py_rust_stemmers import SnowballStemmer
 
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana, Han and Hangul
 WORD = re.compile(rf"[{UNSPACED}]+|[A-Z]+(?![a-z])|[^\W_{UNSPACED}][^\W_A-Z{UNSPACED}]*")
+MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0980-\u0dff"  # which `\w` leaves out
+WHOLE_WORD = re.compile(rf"[{UNSPACED}]+|(?:[^\W_{UNSPACED}]|[{MARKS}])+")
+CAMEL = re.compile("[a-z][A-Z]")
 IS_UNSPACED = re.compile(f"[{UNSPACED}]")
 FILLER = frozenset(
     """a about again also am an and any are as at be been but by can could d did do does for from give had has have
@@ -29,6 +32,17 @@ def terms_of(text: str) -> list[str]:
             terms += [word[start : start + 2] for start in range(max(len(word) - 1, 1))]
         elif word not in FILLER:
             terms.append(_stemmer.stem_word(word))
+    return terms
+
+
+def prose_terms(text: str) -> list[str]:
+    """Whole words in any case, the parts of those in camel case, and the single letters of a script with no spaces."""
+    terms = []
+    for word in WHOLE_WORD.findall(unicodedata.normalize("NFKC", text)):
+        if IS_UNSPACED.match(word):
+            terms += [*word, *(terms_of(word) if word[1:] else ())]
+        elif (whole := word.casefold()) not in FILLER:
+            terms += [_stemmer.stem_word(whole), *(terms_of(word) if CAMEL.search(word) else ())]
     return terms
 
 

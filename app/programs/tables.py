@@ -4,10 +4,11 @@ import csv
 import glob
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import median_high
 from typing import Any
 
 import duckdb
+
+from app.programs.delimiters import delimiter_of
 
 Row = dict[str, Any]
 
@@ -20,7 +21,6 @@ JSON = "read_json($file, sample_size = -1, dateformat = 'no %Y%m%d', timestampfo
 NUMBER = r"-?(0|[1-9]\d{0,17})(\.\d{1,20})?"
 READERS = {".csv": CSV, ".tsv": CSV, ".txt": CSV, ".json": JSON, ".jsonl": JSON, ".parquet": "read_parquet($file)"}
 SHOWN, LONGEST_VALUE = 5, 200
-csv.field_size_limit(2**31 - 1)
 
 
 def open_table(source: str, writable: Sequence[Path] = (), *, as_written: bool = False) -> duckdb.DuckDBPyConnection:
@@ -56,8 +56,7 @@ def _tidy(db: duckdb.DuckDBPyConnection) -> None:
 def layout_of(path: Path) -> Row:
     """The delimiter, and the lines above the header. DuckDB's own guess would make one column of a ragged file."""
     with path.open(encoding="utf-8-sig") as file:
-        head = [line for line in file.readlines(2**16) if line.strip()] or [""]
-        _, _, width, delimiter = max((_fit(head, mark) for mark in ",;\t|"), key=lambda fit: fit[:3])
+        delimiter, width = delimiter_of(file.readlines(2**16))
         file.seek(0)
         rows, skip = csv.reader(file, delimiter=delimiter), 0
         for row in rows:
@@ -71,12 +70,6 @@ def layout_of(path: Path) -> Row:
             if row and len(row) != width:
                 raise ValueError(f"{path}, line {rows.line_num}: it has {len(row)} cells, and the header {width}.")
     return {"delimiter": delimiter, "skip": skip}
-
-
-def _fit(lines: list[str], delimiter: str) -> tuple[bool, int, int, str]:
-    """Whether it divides the lines, how many of them agree on their width, and that width."""
-    widths = [len(row) for row in csv.reader(lines, delimiter=delimiter)]
-    return (width := median_high(widths)) > 1, widths.count(width), width, delimiter
 
 
 def select(db: duckdb.DuckDBPyConnection, sql: str) -> duckdb.DuckDBPyRelation:

@@ -1,9 +1,11 @@
 """A message's files as they are stored: typed by their content, text in UTF-8, and pictures without EXIF."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
+from os.path import splitext
 
 from pydantic_ai import BinaryContent
 
@@ -21,12 +23,13 @@ async def screened(messages: Sequence[Message]) -> Sequence[Message]:
 
 
 def _message(message: Message) -> Message:
-    content = [_file(item) if isinstance(item, BinaryContent) else item for item in message.content]
+    names = Counter[str]()
+    content = [_file(item, names) if isinstance(item, BinaryContent) else item for item in message.content]
     body = replace(Message.user(content).body, metadata=message.notes | {AS_SENT: message.fingerprint})
     return replace(message, body=body)
 
 
-def _file(file: BinaryContent) -> BinaryContent:
+def _file(file: BinaryContent, names: Counter[str]) -> BinaryContent:
     data, claimed = file.data, file.media_type
     try:
         found = media_type_of(data[:HEAD], file.identifier, claimed)
@@ -39,4 +42,8 @@ def _file(file: BinaryContent) -> BinaryContent:
             data = decoded(data).encode()
     except Unreadable as cause:
         raise Invalid(f"{file.identifier} can't be used, as {cause}.") from None
-    return BinaryContent(data, media_type=media_type, identifier=file.identifier)
+    names[name := file.identifier] += 1
+    stem, ending = splitext(name)  # noqa: PTH122  # a name need not be a path
+    return BinaryContent(
+        data, media_type=media_type, identifier=f"{stem} ({names[name]}){ending}" if names[name] > 1 else name
+    )

@@ -57,6 +57,19 @@ def word(text):
     return saved(document.save)
 
 
+def word_table(rows):
+    document = docx.Document()
+    document.add_paragraph("Qty\t12\t500")
+    for cells, row in zip(document.add_table(len(rows), len(rows[0])).rows, rows, strict=True):
+        for cell, text in zip(cells.cells, row, strict=True):
+            cell.text = text
+    return saved(document.save)
+
+
+def turned(png, angle):
+    return saved(Image.open(BytesIO(png)).rotate(angle, expand=True).save, format="PNG")
+
+
 def workbook(**sheets):
     book = openpyxl.Workbook()
     for name, rows in sheets.items():

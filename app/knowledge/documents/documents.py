@@ -5,8 +5,10 @@ import shutil
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib import import_module
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple
 
 from pydantic_ai import BinaryContent
@@ -58,7 +60,8 @@ class Documents:
         self._redact = redact
         self._held = defaultdict[tuple[str, str], set[str]](set)
         """An owner's collections, under a chat's id or under ""."""
-        self._workers: Any = None
+        self._workers: dict[bool, Any] = {}
+        """Attachments have their own, so that no chat waits behind an ingest."""
         self._adding = asyncio.Lock()
 
     @asynccontextmanager
@@ -74,12 +77,15 @@ class Documents:
             keeping.cancel()
             await asyncio.wait([keeping])
             await self.keeper.close()
-            if self._workers:
-                await self._workers.close()
+            for workers in self._workers.values():
+                await workers.close()
 
     @property
     def exist(self) -> bool:
         return bool(self._held)
+
+    def folder_of(self, document: Document) -> Path:
+        return self.keeper.layout.folder_of(document.id)
 
     def has(self, owner: str, collection: str) -> bool:
         return collection in self._held.get((owner, _chat_of(collection)), ())
@@ -98,20 +104,18 @@ class Documents:
         if existed != self.exist:
             self._on_change()
 
-    async def reader(self) -> "Reader":
+    async def reader(self, *, for_a_chat: bool = True) -> "Reader":
         module = await importing(lambda: import_module("app.knowledge.reading.reader"))
-        self._workers = self._workers or module.Workers(self._settings.environment)
-        reader: Reader = module.Reader(self._settings, self.spec, self.media, self.sandbox, self._workers)
+        workers = self._workers.setdefault(for_a_chat, module.Workers(self._settings.environment))
+        reader: Reader = module.Reader(self._settings, self.spec, self.media, self.sandbox, workers)
         return reader
 
     async def _read(self, document: Document) -> int:
         """An attached picture is shown to the agent's own model, unless another is to look at it."""
-        model = self.media.vision_model
-        describe = (
-            (lambda picture: self._describe(model, picture)) if model or not _chat_of(document.collection) else None
-        )
-        return await (await self.reader()).read(
-            self.keeper.layout.folder_of(document.id), document.media_type, describe
+        model, attached = self.media.vision_model, bool(_chat_of(document.collection))
+        describe = partial(self._describe, model) if model or not attached else None
+        return await (await self.reader(for_a_chat=attached)).read(
+            self.folder_of(document), document.media_type, describe
         )
 
     async def store(
@@ -131,7 +135,7 @@ class Documents:
                 if old.metadata != new.metadata:
                     await self.keeper.change(old.id, metadata=new.metadata)
                 return Added(old, "unchanged")
-            folder = self.keeper.layout.folder_of(new.id)
+            folder = self.folder_of(new)
             try:
                 await asyncio.to_thread(intake.keep, file, folder)
                 await self._db.write(Write(documents.ADD, dict(new)))
@@ -150,7 +154,9 @@ class Documents:
             await self._db.write(Write(documents.REMOVE, {"document": id}))
             await self._recount(document.owner, document.collection)
         if not document or document.status != "ready":
-            raise Unreadable((document and document.error) or "it was deleted, replaced or refused meanwhile")
+            raise Unreadable(
+                (document and document.error) or "another request replaced or removed it while it was being read"
+            )
         if embedded:
             await self.keeper.embed(id)
         return document
@@ -173,7 +179,7 @@ class Documents:
         return await self._db.read(documents.TOTALS, owner=owner, space=self.keeper.space)
 
     async def passages_of(self, document: Document) -> list[Passage]:
-        folder = self.keeper.layout.folder_of(document.id)
+        folder = self.folder_of(document)
         try:
             return await asyncio.to_thread(list, passages_in(folder)) if document.status == "ready" else []
         except FileNotFoundError:
@@ -184,10 +190,10 @@ class Documents:
         return "\n\n".join("".join(passage.text for passage in piece) for _, piece in pieces)
 
     async def hints_of(self, document: Document) -> dict[str, list[str]]:
-        return await asyncio.to_thread(hints_in, self.keeper.layout.folder_of(document.id))
+        return await asyncio.to_thread(hints_in, self.folder_of(document))
 
     async def add_hints(self, document: Document, hints: dict[str, list[str]]) -> None:
-        draft = self.keeper.layout.folder_of(document.id) / f"{HINTS}.new"
+        draft = self.folder_of(document) / f"{HINTS}.new"
         await self.keeper.embed(document.id)  # so that no embedding of the old hints is under way
         await asyncio.to_thread(draft.write_bytes, dumps(await self.hints_of(document) | hints).encode())
         await asyncio.to_thread(draft.replace, draft.with_name(HINTS))
@@ -196,7 +202,8 @@ class Documents:
 
     async def delete(self, document: Document) -> None:
         """With its other versions. It is out of sight at once, and gone once it is purged."""
-        await self._db.write(Write(documents.DELETE_NAMED, document.named))
+        failed = Write(documents.REMOVE, {"document": document.id})  # which replaced nothing
+        await self._db.write(failed if document.status == "failed" else Write(documents.DELETE_NAMED, document.named))
         await self._recount(document.owner, document.collection)
 
     async def delete_collection(self, owner: str, collection: str, *along: Write) -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 
 from app.core.encoding import new_id
 from app.core.errors import Unavailable
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 QUIET_SECONDS, RETRY_SECONDS, LONGEST_WAIT = 1, 60, 60
+PUT_OFF_SECONDS = 300
 
 
 class Keeper:
@@ -44,9 +45,12 @@ class Keeper:
         self.redact, self._born = redact, new_id()
         self._index: Index | None = None
         self._space: str | None = None
+        self._owed = False
+        """Whether the last round found a document that was behind, which it may still be."""
         self._jobs: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._purging, self._loading, self.woken = asyncio.Lock(), asyncio.Lock(), asyncio.Event()
         self._fresh: LRUCache[str, set[str]] = LRUCache(10_000)
+        self._put_off: TTLCache[str, bool] = TTLCache(100_000, PUT_OFF_SECONDS)
         self._trouble, self._resting_until = "", 0.0
 
     async def index(self) -> "Index":
@@ -139,13 +143,18 @@ class Keeper:
     async def _embed(self, document: Document) -> None:
         try:
             embedder, space = await self.embedder()
+        except Exception as error:
+            return self.rest(error)
+        try:
             if document.status == "ready" and document.embedded != space:
                 await (await self.index()).add_vectors(
                     document, space, embedder, afresh=self._afresh(document, "vectors")
                 )
                 await self.change(document.id, embedded=space)
-        except Exception as error:
-            self.rest(error)
+        except Exception as error:  # it may be this one's text that is refused, so the others go on
+            logger.warning("The document %s could not be embedded, which will be tried again: %s", document.id, error)
+            self._put_off[document.id] = True
+        return None
 
     async def _with_status(self, status: str) -> list[Document]:
         return [Document.model_validate(row) for row in await self._db.read(documents.WITH_STATUS, status=status)]
@@ -173,8 +182,9 @@ class Keeper:
                 except Exception as error:
                     logger.error("Documents could not be kept up, which will be tried again: %r", error)
                     done = False
+            settled = done and not self._owed
             with suppress(TimeoutError):
-                async with asyncio.timeout(None if done and time.monotonic() >= self._resting_until else RETRY_SECONDS):
+                async with asyncio.timeout(None if settled else RETRY_SECONDS):
                     await (self.woken.wait() if done else asyncio.Future())
             await self._quiet()
 
@@ -197,16 +207,16 @@ class Keeper:
             await self.make_ready(document.id)
 
     async def _catch_up(self) -> None:
-        after = ""
+        after, self._owed = "", False
         while await self._db.first(documents.ANY) and (
             rows := await self._db.read(documents.BEHIND, after=after, index=self.layout.generation, space=self.space)
         ):
             for row in rows:
                 if row.indexed != self.layout.generation:
                     await self.make_ready(row.id)
-                if time.monotonic() >= self._resting_until:
+                if time.monotonic() >= self._resting_until and row.id not in self._put_off:
                     await self.embed(row.id)
-            after = rows[-1].id
+            after, self._owed = rows[-1].id, True
         if self._index:
             await self._index.tidy()
 

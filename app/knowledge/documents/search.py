@@ -14,7 +14,7 @@ from app.db.database import Database
 from app.knowledge.documents.document import Document, Hit, Query, cited
 from app.knowledge.documents.keeper import Keeper
 from app.knowledge.documents.layout import HINT, PICTURE, TEXT
-from app.knowledge.words import ends_of, terms_of
+from app.knowledge.words import ends_of, prose_terms
 
 if TYPE_CHECKING:
     from app.knowledge.documents.index import Index
@@ -89,7 +89,7 @@ class Search:
         return in_context(blended(words, meaning, depth))
 
     async def _by_words(self, scope: "Scope", depth: int) -> "Ranking":
-        terms = list(dict.fromkeys(terms_of(self._text)))
+        terms = list(dict.fromkeys(prose_terms(self._text)))
         return await asyncio.to_thread(self.index.words.best, terms, scope, depth) if terms else []
 
     async def _by_meaning(self, scope: "Scope", depth: int) -> "Ranking":

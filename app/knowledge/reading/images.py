@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
 
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageSequence
 
-from app.knowledge.reading.kinds import Unreadable
+from app.knowledge.reading.kinds import PDF, Unreadable
 
 MOST_PIXELS = 80_000_000
 TAKEN_BY_MODELS = ("PNG", "JPEG", "GIF", "WEBP")
@@ -31,12 +31,28 @@ def opened(data: bytes) -> Iterator[Image.Image]:
 def stripped(data: bytes) -> tuple[bytes, str]:
     """The image and its type, without EXIF. One that has none is not decoded."""
     with opened(data) as image:
+        if has_pages(image):
+            first, *more = (upright(page) for page in ImageSequence.Iterator(image))
+            first.save(
+                out := BytesIO(),
+                "PDF",
+                save_all=True,
+                append_images=more,
+                resolution=200,
+                creationDate=None,
+                modDate=None,
+            )
+            return out.getvalue(), PDF
         form = "JPEG" if image.format == "MPO" else image.format
         # A PNG may have it after its pixels, where Pillow looks only as it decodes them.
         if form in TAKEN_BY_MODELS and TELLTALE.isdisjoint(image.info) and not (form == "PNG" and b"eXIf" in data):
             return data, f"image/{form.lower()}"
         form = form if form in ("JPEG", "WEBP") else "PNG"
         return encoded(upright(image), form), f"image/{form.lower()}"
+
+
+def has_pages(image: Image.Image) -> bool:
+    return image.format == "TIFF" and getattr(image, "is_animated", False)
 
 
 def upright(image: Image.Image) -> Image.Image:

@@ -10,18 +10,22 @@ Kind = Literal["text", "image", "audio", "video"]
 
 TEXT = re.compile(r"^text/|[/+-](json|xml|yaml|toml)$")
 OFFICE = "application/vnd.openxmlformats-officedocument."
-XLSX, PDF, UNKNOWN = f"{OFFICE}spreadsheetml.sheet", "application/pdf", "application/octet-stream"
+DOCX, XLSX = f"{OFFICE}wordprocessingml.document", f"{OFFICE}spreadsheetml.sheet"
+PPTX, PDF, UNKNOWN = f"{OFFICE}presentationml.presentation", "application/pdf", "application/octet-stream"
 ZIPPED = {
-    ".docx": f"{OFFICE}wordprocessingml.document",
+    ".docx": DOCX,
     ".xlsx": XLSX,
-    ".pptx": f"{OFFICE}presentationml.presentation",
+    ".pptx": PPTX,
     ".odt": "application/vnd.oasis.opendocument.text",
     ".epub": "application/epub+zip",
 }
 DOCUMENTS = {PDF, *ZIPPED.values()}
 TEXTS = {".html": "text/html", ".htm": "text/html", ".csv": "text/csv", ".tsv": "text/csv", ".md": "text/markdown"}
 BINARY = re.compile(r"\.(pdf|docx?|xlsx?|pptx?|png|jpe?g|gif|webp|mp[34]|wav)$", re.IGNORECASE)
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "cp1251", "cp932", "gb18030", "cp949")
+# Those that people still save in. Among all that there are, a short text in Windows-1252 is often mistaken.
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp932", "euc-jp", "gb18030", "big5", "cp949")
+WINDOWS = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "koi8-r")
+NO_TEXT = "it has no text in it"
 HEAD = 2**16
 
 
@@ -34,7 +38,7 @@ def media_type_of(head: bytes, name: str, claimed: str = "") -> str:
     if not head:
         raise Unreadable("it is empty")
     found, suffix = chardet.detect(head[:HEAD])["mime_type"] or UNKNOWN, PurePath(name).suffix.lower()
-    if found == "text/plain" or (found == UNKNOWN and TEXT.search(claimed) and b"\0" not in head[:HEAD]):
+    if found == "text/plain" or (found == UNKNOWN and b"\0" not in head[:HEAD]):
         if BINARY.search(name) or claimed in DOCUMENTS:
             raise Unreadable(f"it is corrupt, or is not the {suffix or claimed} file that it claims to be")
         return TEXTS.get(suffix) or (claimed if TEXT.search(claimed) else "text/plain")
@@ -51,5 +55,5 @@ def kind_of(media_type: str) -> Kind:
 
 
 def decoded(data: bytes) -> str:
-    encoding = chardet.detect(data, max_bytes=len(data), include_encodings=ENCODINGS)["encoding"]
+    encoding = chardet.detect(data, max_bytes=len(data), include_encodings=ENCODINGS + WINDOWS)["encoding"]
     return data.decode(encoding or "utf-8", "replace")

@@ -16,7 +16,7 @@ from app.core.errors import ModelError
 from app.core.loading import importing
 from app.core.settings import Settings
 from app.core.tasks import together
-from app.knowledge.reading.kinds import DOCUMENTS, TEXT, Unreadable, kind_of
+from app.knowledge.reading.kinds import DOCUMENTS, NO_TEXT, TEXT, Unreadable, kind_of
 from app.knowledge.reading.pieces import ORIGINAL, Piece
 from app.knowledge.reading.video import SOUND, is_plain_file, take_apart
 from app.knowledge.reading.workers import Workers
@@ -75,7 +75,7 @@ class Reader:
         ):
             return int(count)
         undescribed = f", and no model could describe it. Set media.vision_model. {failures[0]}" if failures else ""
-        raise Unreadable(f"it has no {'speech' if kind in ('audio', 'video') else 'text'} in it{undescribed}"[:600])
+        raise Unreadable((("it has no speech in it" if kind in ("audio", "video") else NO_TEXT) + undescribed)[:600])
 
     async def _do(self, *job: object) -> Any:
         return await self.workers.do(self.spec.seconds, *job)

@@ -13,11 +13,12 @@ from typing import Any
 from semantic_text_splitter import TextSplitter
 
 from app.core.encoding import dumps
-from app.knowledge.reading.extraction import NoOcr, extract
+from app.knowledge.reading.extraction import extract
 from app.knowledge.reading.images import thumbnail
 from app.knowledge.reading.kinds import Unreadable, kind_of
+from app.knowledge.reading.ocr import NoOcr
 from app.knowledge.reading.pieces import ORIGINAL, PASSAGES, Passage, Piece, clock
-from app.knowledge.words import terms_of
+from app.knowledge.words import prose_terms
 
 MOST_CHARACTERS = 50_000_000
 IN_A_SECTION = 4
@@ -50,7 +51,7 @@ def _split(pieces: Sequence[Piece], characters: int) -> Iterator[Passage]:
             first = number
             for text in passages.chunks(section):
                 picture = None if number > first else piece.picture
-                yield Passage(number, first, text, " ".join(terms_of(text)), piece.place, piece.page, picture)
+                yield Passage(number, first, text, " ".join(prose_terms(text)), piece.place, piece.page, picture)
                 number += 1
 
 

@@ -10,9 +10,10 @@ from typing import Any
 import lancedb
 from lancedb.index import BTree
 
+from app.core.loading import release_memory
 from app.knowledge.stores.store import Scope
 
-CACHE_BYTES = 256 * 2**20
+CACHE_BYTES = 64 * 2**20
 
 warnings.filterwarnings("ignore", r"optimize\(cleanup_older_than=0\)")  # it is about readers, which a lock keeps out
 
@@ -52,3 +53,4 @@ class LanceTable:
         self.table.optimize()
         with self._reading:
             self.table.optimize(cleanup_older_than=timedelta(0), delete_unverified=True)
+        release_memory()
