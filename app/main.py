@@ -9,7 +9,20 @@ from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route, WebSocketRoute
 
-from app.api import agents, approvals, chats, documents, errors, health, runs, servers, speech
+from app.api import (
+    agents,
+    approvals,
+    chats,
+    documents,
+    errors,
+    graph,
+    health,
+    learning,
+    memories,
+    runs,
+    servers,
+    speech,
+)
 from app.api.common import Identified
 from app.api.docs import add_docs
 from app.api.guard import AGENT_CARDS, OPEN_FOLDERS, OPEN_PATHS, Guard, origins
@@ -51,7 +64,7 @@ def create_app(settings: Settings | None = None, library: Library | None = None)
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with Runtime.open(settings, library) as runtime:
             app.state.runtime, app.state.drain = runtime, drain
-            for webhook in await runtime.webhooks.pending():
+            for webhook in await runtime.webhooks.pending() if library.resumes else ():
                 lazy["a2a"].start(Identified(runtime, webhook.owner))
             try:
                 yield
@@ -70,7 +83,23 @@ def create_app(settings: Settings | None = None, library: Library | None = None)
         servers=[{"url": "."}],
         exception_handlers=dict.fromkeys(errors.HANDLED, errors.handle),
     )
-    modules = ag_ui, stream, openai, runs, approvals, chats, documents, speech, agents, servers, health, pages
+    modules = (
+        ag_ui,
+        stream,
+        openai,
+        runs,
+        approvals,
+        chats,
+        documents,
+        speech,
+        memories,
+        graph,
+        learning,
+        agents,
+        servers,
+        health,
+        pages,
+    )
     routers = [module.router for module in modules]
     for router in routers:
         app.include_router(router)

@@ -30,11 +30,12 @@ from app.orchestration.retrieval.answering import rag, self_checking
 from app.orchestration.retrieval.enrichment import enrich
 from app.orchestration.retrieval.strategies import corrective, hyde, rag_fusion, search
 from app.orchestration.retrieval.wiki import wiki
+from app.orchestration.upkeep import upkeep
 
 __all__ = [
     "Narthex", "NarthexError", "Part", "Parts", "Plugin", "Question", "Run", "Settings", "Step", "add", "as_step",
     "ask", "attempt", "branch", "chain", "constitutional", "corrective", "debate", "each", "enrich", "fill", "forum",
     "gate", "graph", "handoff", "hyde", "increments", "join", "lats", "loop", "mixture", "operator", "orchestrate",
     "parallel", "personas", "pick", "rag", "rag_fusion", "read_only", "reflection", "search", "self_checking", "step",
-    "swarm", "tdd", "teacher", "together", "tool", "tool_dag", "tree_of_thoughts", "wiki",
+    "swarm", "tdd", "teacher", "together", "tool", "tool_dag", "tree_of_thoughts", "upkeep", "wiki",
 ]  # fmt: skip

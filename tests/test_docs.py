@@ -14,7 +14,7 @@ from app.core.errors import NarthexError
 from app.core.events import Event
 from app.core.run import Limits
 from app.core.settings import Settings
-from app.knowledge.spec import DocumentsSpec, MediaSpec
+from app.knowledge.spec import DocumentsSpec, GraphSpec, MediaSpec
 from app.orchestration.spec import OrchestratorSpec
 from app.sandbox.spec import SandboxSpec
 from app.tools.mcp.config import read_servers
@@ -43,6 +43,7 @@ def test_every_name_is_documented(gateway):
         *Profile.model_fields,
         *DocumentsSpec.model_fields,
         *MediaSpec.model_fields,
+        *GraphSpec.model_fields,
         *(key for operator in BUILTIN.operators for key in operator.keys),
         *(name for file in map(read_shared, BUILTIN.files) for name in (*file.flows, *file.specialists)),
         *codes(NarthexError),

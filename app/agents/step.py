@@ -22,6 +22,7 @@ from app.core.roles import NO_ROLE, Role
 from app.core.run import Run, Step
 from app.core.settings import Settings
 from app.knowledge.documents.documents import Documents
+from app.knowledge.knowledge import Knowledge
 from app.tools.rules import Rule
 from app.tools.tool import Tool
 from app.tools.toolbox import Toolbox
@@ -38,6 +39,7 @@ class Services:
     roster: Roster
     redact: Redactor
     documents: Documents
+    knowledge: Knowledge
 
     @property
     def rules(self) -> Sequence[Rule]:

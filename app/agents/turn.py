@@ -32,9 +32,10 @@ from app.agents.toolset import Toolset
 from app.core.calls import Call
 from app.core.errors import ModelError
 from app.core.events import TextDelta, ToolCall
-from app.core.messages import Message, open_calls
+from app.core.messages import Message, last_asked, open_calls
 from app.core.roles import Role
 from app.core.run import Run
+from app.tools.memory import RECALL
 from app.tools.rules import rule_for
 from app.tools.tool import Tool
 
@@ -109,6 +110,7 @@ class Turn:
         step, run, context = self._step, self._run, self._context
         if not open_calls(run.transcript):
             run.take_steering()
+        context.recalled = await self._recalled()
         await self._prepare_request()
         longest = min(run.limits.tool_result_characters, int(context.window * BYTES_PER_TOKEN / 4))
         gate = Gate(run, self._offer.shown, lambda: step.services.rules, step.services.redact, longest)
@@ -148,9 +150,17 @@ class Turn:
         await self._offer.refresh()
         before, self._shown = self._shown, self._offer.shown()
         tool_bytes = sum(tool.size for tool in self._shown.values())
-        self._context.overhead_bytes = sum(map(len, self._instructions)) + tool_bytes
+        self._context.overhead_bytes = sum(map(len, self._instructions)) + tool_bytes + len(self._context.recalled)
         compacted = not open_calls(self._run.transcript) and await self._context.fit()
         return read or compacted or before.keys() != self._shown.keys()
+
+    async def _recalled(self) -> str:
+        """For the agent that the user speaks to, and any other that may recall."""
+        knowledge, run = self._step.services.knowledge, self._run
+        if not knowledge.memories.holders or ("/" in run.path and RECALL not in self._step.kit().usable):
+            return ""
+        viewer = knowledge.viewer_of(run)
+        return await knowledge.recalling.for_a_prompt(viewer, last_asked(run.transcript).text) if viewer else ""
 
     @property
     def _speaks(self) -> bool:

@@ -1,6 +1,6 @@
 """Builds each named step once, after all that it names, and checks that their types fit. Its methods block."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,6 @@ from app.flow.checking import Checker, Misfit, Signature
 from app.flow.flow import Flow, Place
 from app.flow.leaves import Named, Typed
 from app.flow.schemas import ANY, TEXT, inlined
-from app.tools.documents import SEARCH
 from app.tools.tool import OWN_PREFIX, Tool
 from app.tools.toolbox import Equipment
 
@@ -31,10 +30,18 @@ class Built(NamedTuple):
 
 
 class Builder:
-    def __init__(self, config: Config, folder: Path, shelf: Shelf, agents: Agents, equipment: Equipment | None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        folder: Path,
+        shelf: Shelf,
+        agents: Agents,
+        equipment: Equipment | None,
+        offered: Container[str],
+    ) -> None:
         """With no `equipment`, any name may be a tool's or a server's specialist's."""
         self._config, self._folder, self._shelf, self._agents = config, folder, shelf, agents
-        self._equipment = equipment
+        self._equipment, self._offered = equipment, offered
         self.built: dict[str, Built] = {}
         self._under_way: list[str] = []
         self.checker = Checker(self._signature_of, self._arguments_of)
@@ -106,7 +113,7 @@ class Builder:
 
     def _arguments_of(self, tool: str) -> Json:
         """Only the gateway's own tools are known before the servers have connected."""
-        if not self._equipment or self._equipment.may_have(tool) or tool == SEARCH:
+        if not self._equipment or self._equipment.may_have(tool) or tool in self._offered:
             return ANY
         if found := (own := {known.name: known for known in self._equipment.own}).get(tool):
             return found.definition.parameters_json_schema

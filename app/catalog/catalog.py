@@ -44,8 +44,9 @@ class Catalog:
         self.listed: dict[str, str] = {}
         """The descriptions of the agents and flows that the protocols list."""
         self._folder, self.services, self.redact, self.documents = folder, services, services.redact, services.documents
+        self.knowledge = services.knowledge
         self._agents = Agents(config, folder, services)
-        self._builder = Builder(config, folder, shelf, self._agents, equipment)
+        self._builder = Builder(config, folder, shelf, self._agents, equipment, services.toolbox.offered)
         self._own: dict[int, Step] = {}
 
     def build_all(self, listed: Sequence[str] = ()) -> None:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from cachetools import LRUCache
@@ -18,25 +19,32 @@ from app.catalog.equipment import Outfitter
 from app.catalog.loader import read_config
 from app.catalog.modules import load_object
 from app.catalog.plugins import Finding, Plugin, Shelf, stock
+from app.catalog.registry import of_the_registry
 from app.catalog.specs import Config
 from app.core.encoding import Json
 from app.core.errors import ConfigError, NoModel
 from app.core.loading import freeze, importing
 from app.core.redaction import Redactor, secrets_in
 from app.core.settings import Settings
+from app.core.spec import Spec
 from app.db.cache import Cache
 from app.db.database import Database
 from app.knowledge.documents.documents import Documents
 from app.knowledge.documents.layout import Layout
+from app.knowledge.knowledge import Knowledge
 from app.knowledge.voice import Voice
 from app.sandbox.spec import SandboxSpec
+from app.tools.code import code_tools
 from app.tools.documents import search_tool, speech_tool
 from app.tools.mcp.config import entry_for, expand, read_servers
+from app.tools.memory import memory_tools
 from app.tools.tool import OWN_PREFIX
 from app.tools.toolbox import Equipment, Toolbox
 from app.tools.workspace.fence import Fence
 
 logger = logging.getLogger(__name__)
+
+S = TypeVar("S", bound=Spec)
 
 INDEX_SECONDS = 0.5  # servers that connect together are indexed together
 
@@ -54,6 +62,7 @@ class Library:
         servers: Mapping[str, Json] | None = None,
         *,
         serving: bool = True,
+        resumes: bool = True,
         config: Config | None = None,
         plugin: Plugin | None = None,
     ) -> None:
@@ -61,13 +70,14 @@ class Library:
 
         `plugin` is that of a program which embeds the gateway, whose steps are listed like flows.
 
-        One that is not `serving` stores nothing, and indexes nothing ahead of need.
+        One that is not `serving` stores nothing, and indexes nothing ahead of need. Under one that never `resumes`,
+        stored runs are left as they are.
         """
         self._settings, self._extra_servers, self.redact = settings, servers or {}, redact
         redact.learn(secrets_in(settings.environment))
         self.models = Models(model or settings.default_model, settings.fallback_models, redact)
         self.toolbox = Toolbox(settings, redact, self.models.sample, Cache(settings.cache_path if serving else None))
-        self.pool, self._serving = self.toolbox.pool, serving
+        self.pool, self._serving, self.resumes = self.toolbox.pool, serving, resumes
         self._fence = Fence(settings.data_dir / "fence.json" if serving else None)
         self._config, self._plugin = config, plugin or Plugin()
         self.plugins: list[Finding] = []
@@ -75,7 +85,11 @@ class Library:
             settings, self.toolbox.search.embedder, self.models.describe, self._offer_search, redact
         )
         self.voice = Voice(settings)
-        self.services = Services(settings, self.models, self.toolbox, Roster(self.toolbox), redact, self.documents)
+        self.knowledge = Knowledge(settings, self.documents, self.toolbox.search.embedder, redact, self._offer_code)
+        self.knowledge.graph.families["registry"] = of_the_registry(self)
+        roster = Roster(self.toolbox)
+        self.services = Services(settings, self.models, self.toolbox, roster, redact, self.documents, self.knowledge)
+        self.toolbox.offer(search_tool(self.documents), *memory_tools(self.knowledge), *code_tools(self.knowledge.code))
         self._older: LRUCache[str, Catalog] = LRUCache(16)
         self._reloading = asyncio.Lock()
 
@@ -125,27 +139,37 @@ class Library:
             config.sandbox or SandboxSpec(),
         )
 
+        self.knowledge.memories.spec = config.memory
+        self.toolbox.offer(*memory_tools(self.knowledge))
+
+    def _offer_code(self) -> None:
+        self.toolbox.offer(*code_tools(self.knowledge.code))
+
     def _offer_search(self) -> None:
         self.toolbox.offer(search_tool(self.documents))
 
-    def layout(self) -> Layout:
-        """It blocks."""
-        spec, reference = self.documents.spec, self.documents.media.image_embedder
+    def _located(self, spec: S) -> S:
+        """With the variables in its address filled in."""
         try:
-            place = expand({"url": spec.url, "api_key": spec.api_key}, self._settings.environment)
-            embed = load_object(self._settings.config_dir.resolve(), reference) if reference else None
+            place = expand(spec.model_dump(include={"url", "api_key"}), self._settings.environment)
         except ValueError as error:
-            raise ConfigError(f"narthex.yaml: documents or media: {error}") from None
-        self.redact.learn(filter(None, [place["api_key"], urlsplit(place["url"] or "").password]))
-        return Layout(self._settings, spec.model_copy(update=place), embed, reference)
+            raise ConfigError(f"narthex.yaml: url or api_key: {error}.") from None
+        self.redact.learn(filter(None, [place.get("api_key"), urlsplit(place["url"] or "").password]))
+        return spec.model_copy(update=place)
 
     @asynccontextmanager
-    async def open_documents(self, db: Database) -> AsyncIterator[Documents]:
-        """Alone, it starts no MCP server."""
-        if not hasattr(self, "catalog"):
-            self._adopt(await importing(lambda: read_config(self._settings.config_dir / "narthex.yaml")))
-        async with self.documents.open(db, await importing(self.layout)):
-            yield self.documents
+    async def open_knowledge(self, db: Database) -> AsyncIterator[None]:
+        """Its stores are those that were configured at the start."""
+        config, folder = self.catalog.config, self._settings.config_dir.resolve()
+        reference = config.media.image_embedder
+        try:
+            embed = await importing(lambda: load_object(folder, reference)) if reference else None
+        except ValueError as error:
+            raise ConfigError(f"narthex.yaml: media.image_embedder: {error}") from None
+        self.knowledge.graph.spec = self._located(config.graph)
+        layout = Layout(self._settings, self._located(config.documents), embed, reference)
+        async with self.documents.open(db, layout), self.knowledge.open(db):
+            yield
 
     def plugins_found(self) -> list[Finding]:
         """It blocks, and works even if a flow needs a plugin that fails."""

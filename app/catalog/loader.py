@@ -14,7 +14,7 @@ from app.catalog.specs import SHELVED, AgentSpec, Config, FixerRule, PluginRules
 from app.core.errors import ConfigError, describe, nearest
 from app.core.run import Limits
 from app.core.spec import YamlLoader
-from app.knowledge.spec import DocumentsSpec, MediaSpec
+from app.knowledge.spec import DocumentsSpec, GraphSpec, MediaSpec, MemorySpec
 from app.orchestration.spec import OrchestratorSpec, Route
 from app.sandbox.spec import SandboxSpec
 from app.tools.openapi.spec import ApiSpec
@@ -31,6 +31,8 @@ SECTIONS: dict[object, type[BaseModel]] = {
     "web": WebSpec,
     "documents": DocumentsSpec,
     "media": MediaSpec,
+    "memory": MemorySpec,
+    "graph": GraphSpec,
     "specialists": Profile,
     "orchestrator": OrchestratorSpec,
     "plugins": PluginRules,

@@ -11,7 +11,7 @@ from app.core.encoding import Json, plain
 from app.core.errors import nearest
 from app.core.run import Limits
 from app.core.spec import ONE_OR_MANY, ModelName, ObjectSchema, Reference, Spec, Texts
-from app.knowledge.spec import DocumentsSpec, MediaSpec
+from app.knowledge.spec import DocumentsSpec, GraphSpec, MediaSpec, MemorySpec
 from app.orchestration.spec import OrchestratorSpec
 from app.sandbox.spec import SandboxSpec
 from app.tools.openapi.spec import ApiSpec
@@ -117,6 +117,8 @@ class Config(Shared):
     sandbox: SandboxSpec | None = None
     web: WebSpec | None = None
     documents: DocumentsSpec = Field(default_factory=DocumentsSpec)
+    memory: MemorySpec = Field(default_factory=MemorySpec)
+    graph: GraphSpec = Field(default_factory=GraphSpec)
     media: MediaSpec = Field(default_factory=MediaSpec)
 
     @model_validator(mode="after")

@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from app.core.errors import ConfigError
+from app.core.errors import NarthexError
 
 
 def main() -> None:
@@ -24,6 +24,17 @@ def main() -> None:
     ingest.add_argument("paths", nargs="+", metavar="PATH", type=Path)
     ingest.add_argument("--collection", default="default")
     ingest.add_argument("--metadata", metavar="JSON", help='such as {"year": 2026}')
+    index = commands.add_parser("index", help="put the code in these folders into the graph, or bring it up to date")
+    index.add_argument("paths", nargs="+", metavar="PATH", type=Path)
+    index.add_argument("--name", help="for the repository, in place of its folder's")
+    evaluate = commands.add_parser("eval", help="run a dataset's cases, and exit with 1 on a regression")
+    evaluate.add_argument("dataset", metavar="DATASET", type=Path)
+    evaluate.add_argument("--agent", default="assistant")
+    evaluate.add_argument("--baseline", metavar="FILE", type=Path, help="cases that failed in it are no regression")
+    evaluate.add_argument("--save", metavar="FILE", type=Path, help="write the results, to be a baseline")
+    improve = commands.add_parser("improve", help="propose better instructions from bad runs, and score them")
+    improve.add_argument("agent", metavar="AGENT")
+    improve.add_argument("--dataset", type=Path, default=Path("evals.yaml"))
     commands.add_parser("plugins", help="list the installed plugins, and what each adds")
     commands.add_parser("example-server", help="run the bundled example MCP server on stdio")
     options = vars(parser.parse_args())
@@ -34,7 +45,7 @@ def main() -> None:
     gc.enable()
     try:
         sys.exit(command.run(**options))
-    except ConfigError as error:
+    except NarthexError as error:
         sys.exit(f"narthex: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

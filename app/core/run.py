@@ -34,6 +34,8 @@ class Frontend:
     tools: list[Json] = field(default_factory=list)
     context: list[Json] = field(default_factory=list)
     state: Any = None
+    person: str | None = ""
+    """Whose memories apply: the owner's, those of one of the people who share its key, or none."""
 
 
 class Run(Protocol):
@@ -137,6 +139,10 @@ class Directory(Protocol):
     @property
     def documents(self) -> Any:
         """The `Documents`."""
+
+    @property
+    def knowledge(self) -> Any:
+        """The `Knowledge`."""
 
     @property
     def models(self) -> Sequence[str | None]:

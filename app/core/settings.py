@@ -59,6 +59,7 @@ class Settings(BaseSettings):
     public_url: HttpUrl | None = None
     allowed_hosts: Names = []
     cors_origins: Names = []
+    user_header: str | None = None
     webhook_hosts: Names = []
     url: HttpUrl = HttpUrl("http://127.0.0.1:8000")
     max_request_bytes: PositiveInt = 32 * 2**20

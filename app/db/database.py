@@ -1,7 +1,6 @@
 """Opens the database: one lock, the migrations, one writer and a few readers."""
 
 import asyncio
-import fcntl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -17,13 +16,10 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from app.core.encoding import dumps
 from app.core.errors import ConfigError
+from app.db.lock import lock
 from app.db.writer import Write, Writer
 
 PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "busy_timeout=5000")
-
-
-class InUse(ConfigError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,7 @@ class Database:
 
 @asynccontextmanager
 async def open_database(path: Path) -> AsyncIterator[Database]:
-    with _lock(path):
+    with lock(path):
         engine = create_engine(URL.create("sqlite", database=str(path)), json_serializer=dumps, hide_parameters=True)
         event.listen(engine, "connect", _configure)
         await asyncio.to_thread(_migrate, engine, path)
@@ -67,21 +63,6 @@ async def open_database(path: Path) -> AsyncIterator[Database]:
             await database.writer.close()
             await reader.dispose()
             engine.dispose()
-
-
-def _lock(path: Path) -> Any:
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.touch(mode=0o600)
-        file = path.with_name(f"{path.name}.lock").open("w")
-    except OSError as error:
-        raise ConfigError(f"Can't write {path}: {error.strerror}. Set NARTHEX_DATA_DIR to a writable folder.") from None
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.close()
-        raise InUse(f"Another Narthex is using {path}. Stop it, or set another NARTHEX_DATA_DIR.") from None
-    return file
 
 
 def _configure(connection: Any, _record: object) -> None:

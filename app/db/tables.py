@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import JSON, Boolean, Column, Float, ForeignKey, Index, Integer, MetaData, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Float, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
 metadata = MetaData(
     naming_convention={
@@ -34,6 +34,7 @@ chats = Table(
     required("id"),
     required("title"),
     Column("head", Text),
+    Column("summarised_at", Float),
     required("created_at", Float),
     required("updated_at", Float),
     Index("ix_chats_id", "owner", "id", unique=True),
@@ -74,6 +75,7 @@ runs = Table(
     required("created_at", Float),
     required("updated_at", Float, server_default="0"),
     Column("label", Text),  # by which a client that holds no ids finds the run again
+    Column("feedback", Document),
     Column("owed", Boolean),  # whether that client was shown a pause, and not yet the ending
 )
 _labelled = runs.c.label.is_not(None)
@@ -198,4 +200,37 @@ documents = Table(
     required("embedded"),
     required("created_at", Float),
     Index("ix_documents_name", "owner", "collection", "name"),
+)
+
+memories = Table(
+    "memories",
+    metadata,
+    required("id", primary_key=True),
+    required("owner"),
+    required("holder"),  # a key for all who may recall it
+    required("scope"),
+    required("kind"),
+    required("text"),
+    required("subject"),
+    required("entities", Document),
+    required("importance", Float),
+    required("pinned", Boolean),
+    required("asked", Boolean),
+    Column("chat_id", Text),  # where it was learnt
+    required("line", index=True),  # the id of the first memory that it, or one before it, superseded
+    Column("superseded_by", Text),
+    Column("vector", LargeBinary),
+    Column("embedder", Text),
+    required("created_at", Float),
+    required("updated_at", Float),
+    Index("ix_memories_holder", "holder", "id"),
+    Index("ix_memories_chat", "owner", "chat_id"),
+)
+
+repositories = Table(
+    "repositories",
+    metadata,
+    required("owner", primary_key=True),
+    required("name", primary_key=True),
+    required("path"),
 )

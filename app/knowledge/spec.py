@@ -1,4 +1,4 @@
-"""The `documents` and `media` sections of `narthex.yaml`."""
+"""The `documents`, `media`, `memory` and `graph` sections of `narthex.yaml`."""
 
 from typing import Annotated, Literal
 
@@ -34,3 +34,20 @@ class MediaSpec(Spec):
     image_embedder: Reference | None = None
     minutes: PositiveFloat = 60
     frames: Annotated[int, Field(ge=1, le=100)] = 8
+
+
+class MemorySpec(Spec):
+    enabled: bool = True
+    tokens: Annotated[int, Field(ge=50, le=100_000)] = 500
+    half_life_days: PositiveFloat = 60
+
+
+class GraphSpec(Spec):
+    store: Literal["ladybug", "falkordb", "neo4j"] = "ladybug"
+    url: str | None = None
+
+    @model_validator(mode="after")
+    def _a_server_has_an_address(self) -> "GraphSpec":
+        if bool(self.url) == (self.store == "ladybug"):
+            raise ValueError("give a `url` for falkordb or neo4j, and not otherwise")
+        return self

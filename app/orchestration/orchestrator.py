@@ -63,10 +63,32 @@ async def carry_out(run: Run, plan: Plan, crew: Crew, planner: Step, verifier: S
                 break
         else:
             before = progress.inherited | {f"round {round}": {"results": progress.report, "feedback": verdict.feedback}}
-            plan = await _plan_for(crew)(run, planner, round + 1, goal=goal, specialists=crew.about, before=before)
+            lessons = await run.call(f"lessons-{round}", _lessons, goal)
+            plan = await _plan_for(crew)(
+                run, planner, round + 1, goal=goal, specialists=crew.about, before=before, lessons=lessons
+            )
             progress = Progress(plan.model_copy(update={"goal": goal}), before)
             due = list(progress.tasks)
+    await run.call("lesson", _learn, lesson_of(outcome, progress.plan))
     return outcome
+
+
+def lesson_of(outcome: Outcome, plan: Plan) -> Json:
+    steps = "; ".join(f"{task.specialist}: {task.task[:60]}" for task in plan.tasks)[:300]
+    verdict = f"{'failed' if outcome.caveat else 'passed'} in round {outcome.rounds}. {outcome.verdict.feedback[:300]}"
+    return {"lesson": f"Goal: {outcome.goal[:300]}\nPlan: {steps}\nIt {verdict}", "went_well": not outcome.caveat}
+
+
+async def _learn(run: Run, learnt: Json) -> None:
+    if viewer := run.directory.knowledge.viewer_of(run):
+        await run.directory.knowledge.learn(viewer, "", **learnt)
+
+
+async def _lessons(run: Run, goal: Any) -> list[str]:
+    viewer = run.directory.knowledge.viewer_of(run)
+    return (
+        [item.text for item in await run.directory.knowledge.recalling.lessons(viewer, as_text(goal))] if viewer else []
+    )
 
 
 def _plan_for(crew: Crew) -> Job[Plan]:
@@ -101,7 +123,9 @@ async def orchestrate(
     steps = labelled(specialists or [])
     about = await run.call("specialists", lambda run, _: run.directory.introduce(steps), None)
     crew = Crew(steps or {name: Named(f"/{name}") for name in about}, about, fallbacks or [], at_once, seconds)
-    plan = await _plan_for(crew)(run, planner, 1, goal=goal, specialists=about)
+    plan = await _plan_for(crew)(
+        run, planner, 1, goal=goal, specialists=about, lessons=await run.call("lessons", _lessons, goal)
+    )
     outcome = await carry_out(
         run, plan.model_copy(update={"goal": as_text(goal)}), crew, planner, verifier or planner, rounds
     )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
+from app.catalog.catalog import Catalog
 from app.catalog.entry import check
 from app.catalog.library import Library
 from app.core.encoding import Json, digest
@@ -38,6 +39,7 @@ class RunView:
     usage: Usage
     created_at: float
     updated_at: float
+    feedback: Json | None = None
 
 
 class Labelled(NamedTuple):
@@ -60,18 +62,19 @@ class Runtime:
         async with AsyncExitStack() as stack:
             db = await stack.enter_async_context(open_database(settings.database_path))
             runtime = cls(settings, db, await stack.enter_async_context(library.open()))
-            await stack.enter_async_context(library.open_documents(db))
+            await stack.enter_async_context(library.open_knowledge(db))
             stack.push_async_callback(runtime.drain)
-            stack.callback(asyncio.create_task(runtime.approvals.expire_forever()).cancel)
-            await runtime._executor.resume_all()
+            if library.resumes:
+                stack.callback(asyncio.create_task(runtime.approvals.expire_forever()).cancel)
+                await runtime._executor.resume_all()
             yield runtime
 
     async def drain(self) -> None:
         await self._executor.drain()
 
-    async def submit(self, request: RunRequest) -> Ticket:
+    async def submit(self, request: RunRequest, catalog: Catalog | None = None) -> Ticket:
         """Store the message. Once this returns, its run will end, whatever happens to the caller."""
-        catalog = self.library.catalog
+        catalog = catalog or self.library.catalog
         if not request.direct:
             request = replace(request, messages=await screened(request.messages))
             if (routed := catalog.route(request.agent, request.messages[-1].text)) != request.agent:
@@ -178,7 +181,9 @@ class Runtime:
         status: Status = "failed" if unstored else row.status
         error = unstored or (row.error and Problem(**row.error))
         times = row.created_at, row.updated_at
-        return RunView(row.id, row.chat_id, row.agent, status, row.output, error, Usage(**row.usage), *times)
+        return RunView(
+            row.id, row.chat_id, row.agent, status, row.output, error, Usage(**row.usage), *times, row.feedback
+        )
 
     async def chats(self, owner: str, before: tuple[float, str], limit: int) -> Sequence[Row[Any]]:
         return await self.db.read(chats.RECENT, owner=owner, time=before[0], key=before[1], limit=limit)
@@ -195,9 +200,10 @@ class Runtime:
         chat.title = title
 
     async def delete(self, chat: Chat) -> None:
-        """Cancel the chat's runs, then remove it with its runs, requests, grants, stored results and attachments."""
+        """Cancel its runs, then remove it with them and with all that came from it."""
         for run_id in list(chat.runs):
             await self._executor.cancel(chat, run_id)
+        await self.library.knowledge.memories.forget_chat(chat.owner, chat.id)
         removal = Write(chats.DELETE, {"chat": chat.key})
         await self.library.documents.delete_collection(chat.owner, CHAT + chat.id, removal)
         chat.clear()

@@ -54,7 +54,7 @@ class Toolbox:
         """Replaced whole whenever it changes."""
         self.changed = asyncio.Event()
         self.search = Search(settings, cache, lambda: self.tools)
-        self._offered: dict[str, Tool] = {}
+        self.offered: dict[str, Tool] = {}
         self._readers: dict[str, tuple[object, list[Tool]]] = {}
 
     def apply(self, equipment: Equipment) -> dict[str, list[str]]:
@@ -70,9 +70,9 @@ class Toolbox:
             old.stop()
         return self.pool.apply(equipment.servers)
 
-    def offer(self, tool: Tool) -> None:
-        """One of the gateway's own, which changes with something other than the operator's files."""
-        self._offered[tool.name] = tool
+    def offer(self, *tools: Tool) -> None:
+        """Some of the gateway's own, which change with something other than the operator's files."""
+        self.offered |= {tool.name: tool for tool in tools}
         self._collect()
 
     def _heard(self, change: Change) -> None:
@@ -86,7 +86,7 @@ class Toolbox:
         merged = {tool.name: tool for name in self.pool.by_server for tool in self._readers[name][1]}
         for tools in self.sources.values():
             merged.update(tools)
-        self.tools = merged | {tool.name: tool for tool in self.equipment.own} | self._offered
+        self.tools = merged | {tool.name: tool for tool in self.equipment.own} | self.offered
         self.changed.set()
 
     @property

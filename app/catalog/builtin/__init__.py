@@ -23,6 +23,7 @@ from app.orchestration.retrieval.answering import rag, self_checking
 from app.orchestration.retrieval.enrichment import enrich
 from app.orchestration.retrieval.strategies import corrective, hyde, rag_fusion, search
 from app.orchestration.retrieval.wiki import wiki
+from app.orchestration.upkeep import upkeep
 from app.tools.pipelines import pipeline_tools
 
 FOLDER = Path(__file__).parent
@@ -33,7 +34,7 @@ BUILTIN = Plugin(
         *(chain, parallel, each, branch, loop, graph, gate, step, ask, tool, add, pick, fill, join),
         *(orchestrate, reflection, constitutional, debate, forum, personas, mixture, teacher, handoff),
         *(tree_of_thoughts, lats, tool_dag, swarm, increments, tdd),
-        *(search, rag, hyde, rag_fusion, corrective, self_checking, enrich, wiki),
+        *(search, rag, hyde, rag_fusion, corrective, self_checking, enrich, wiki, upkeep),
     ],
     equip=pipeline_tools,
 )

@@ -106,7 +106,9 @@ class Documents:
 
     async def reader(self, *, for_a_chat: bool = True) -> "Reader":
         module = await importing(lambda: import_module("app.knowledge.reading.reader"))
-        workers = self._workers.setdefault(for_a_chat, module.Workers(self._settings.environment))
+        workers = self._workers.setdefault(
+            for_a_chat, module.Workers("app.knowledge.reading.work", self._settings.environment, 2, 60)
+        )
         reader: Reader = module.Reader(self._settings, self.spec, self.media, self.sandbox, workers)
         return reader
 

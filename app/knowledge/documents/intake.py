@@ -23,7 +23,7 @@ def examined(
     if not 0 < len(name) <= LONGEST_NAME:
         raise Unreadable(f"its name must have 1 to {LONGEST_NAME} characters")
     if (size := file.seek(0, os.SEEK_END)) > most:
-        raise Unreadable(too_large(most))
+        raise Unreadable(f"it is over {most} bytes, which is NARTHEX_MAX_REQUEST_BYTES")
     file.seek(0)
     media_type = media_type_of(file.read(HEAD), name, claimed)
     file.seek(0)
@@ -39,10 +39,6 @@ def examined(
         metadata=metadata,
         created_at=time.time(),
     )
-
-
-def too_large(most: int) -> str:
-    return f"it is over {most} bytes, which is NARTHEX_MAX_REQUEST_BYTES"
 
 
 def keep(file: BinaryIO, folder: Path) -> None:

@@ -6,6 +6,8 @@ from typing import Literal
 
 import chardet
 
+from app.knowledge.working import WorkFailed
+
 Kind = Literal["text", "image", "audio", "video"]
 
 TEXT = re.compile(r"^text/|[/+-](json|xml|yaml|toml)$")
@@ -29,7 +31,7 @@ NO_TEXT = "it has no text in it"
 HEAD = 2**16
 
 
-class Unreadable(Exception):
+class Unreadable(WorkFailed):
     """Its text is the cause, to follow the file's name."""
 
 

@@ -19,8 +19,9 @@ from app.core.tasks import together
 from app.knowledge.reading.kinds import DOCUMENTS, NO_TEXT, TEXT, Unreadable, kind_of
 from app.knowledge.reading.pieces import ORIGINAL, Piece
 from app.knowledge.reading.video import SOUND, is_plain_file, take_apart
-from app.knowledge.reading.workers import Workers
 from app.knowledge.spec import DocumentsSpec, MediaSpec
+from app.knowledge.workers import Workers
+from app.knowledge.working import WorkFailed
 from app.sandbox.process import Sandbox
 from app.sandbox.spec import SandboxSpec
 
@@ -78,7 +79,10 @@ class Reader:
         raise Unreadable((("it has no speech in it" if kind in ("audio", "video") else NO_TEXT) + undescribed)[:600])
 
     async def _do(self, *job: object) -> Any:
-        return await self.workers.do(self.spec.seconds, *job)
+        try:
+            return await self.workers.do(self.spec.seconds, *job)
+        except WorkFailed as cause:
+            raise Unreadable(cause) from None
 
     async def _captioned(
         self, folder: Path, piece: Piece, describe: Describe | None, failures: list[ModelError]

@@ -1,13 +1,9 @@
-"""A worker's process. Each line that it reads is a job, and each line that it writes is an outcome."""
+"""The jobs of a worker that reads files."""
 
-import json
 import os
-import sys
-import threading
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from queue import SimpleQueue
 from typing import Any
 
 from semantic_text_splitter import TextSplitter
@@ -19,6 +15,7 @@ from app.knowledge.reading.kinds import Unreadable, kind_of
 from app.knowledge.reading.ocr import NoOcr
 from app.knowledge.reading.pieces import ORIGINAL, PASSAGES, Passage, Piece, clock
 from app.knowledge.words import prose_terms
+from app.knowledge.working import serve
 
 MOST_CHARACTERS = 50_000_000
 IN_A_SECTION = 4
@@ -84,22 +81,5 @@ def transcribe(file: str, name: str, offline: bool, minutes: float) -> list[Piec
     return list(by_minute.values())
 
 
-def _listen(jobs: SimpleQueue[str]) -> None:
-    for line in sys.stdin:
-        jobs.put(line)
-    os._exit(0)  # the gateway has gone, even if a job is under way
-
-
 def main() -> None:
-    os.nice(10)
-    outcomes, jobs = os.fdopen(os.dup(1), "w", encoding="utf-8"), SimpleQueue[str]()
-    os.dup2(2, 1)  # libraries print
-    threading.Thread(target=_listen, args=(jobs,), daemon=True).start()
-    while True:
-        name, *arguments = json.loads(jobs.get())
-        job: Any = {"read": read, "shrink": shrink, "transcribe": transcribe}[name]
-        try:
-            outcome = {"result": job(*arguments)}
-        except Exception as error:
-            outcome = {"cause": str(error) if isinstance(error, Unreadable) else f"reading it failed ({error!r:.200})"}
-        print(dumps(outcome), file=outcomes, flush=True)
+    serve({"read": read, "shrink": shrink, "transcribe": transcribe})

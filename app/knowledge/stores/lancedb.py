@@ -12,7 +12,7 @@ from app.knowledge.stores.lance_table import LanceTable, connect
 from app.knowledge.stores.store import FIELDS, Entry, Ranking, Scope
 
 INDEXED_FROM = 5000  # rows. Fewer are searched exactly.
-EFFORT = 0.75
+EFFORT = 0.5
 
 
 class Vectors:

@@ -38,10 +38,11 @@ class Joining:
     """What the headers say of the person and their chat, where many share one key."""
     retry: bool
     idempotency_key: str | None
+    person: str | None
 
     async def join(self) -> Joined:
         runtime, owner = self.caller
-        frontend = self.body.frontend()
+        frontend = replace(self.body.frontend(), person=self.person)
         label = self.body.history_hash(self.whose) + digest(self.body.model, vars(frontend))
         request = RunRequest(
             owner=owner,

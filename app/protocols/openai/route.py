@@ -43,7 +43,8 @@ async def complete(caller: Caller, body: Completion, http: Request, idempotency_
     if headers.get("x-openwebui-task"):
         return await _plain_reply(caller, body)
     whose, retry = [headers.get(name) for name in WHOSE], headers.get(RETRY_COUNT, "0") != "0"
-    joined = await Joining(caller, body, whose, retry, idempotency_key).join()
+    person = headers.get(caller.runtime.settings.user_header or "") or None
+    joined = await Joining(caller, body, [*whose, person] if person else whose, retry, idempotency_key, person).join()
     grace = GRACE_SECONDS if idempotency_key or RETRY_COUNT in headers else 0
     reply = Reply(caller, body, joined, base_url(http), grace)
     response = event_stream(caller.runtime, reply.chunks()) if body.stream else await _unless_hung_up(http, reply)

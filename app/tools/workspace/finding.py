@@ -3,7 +3,7 @@
 import re
 import time
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -12,13 +12,12 @@ from typing import Any
 import re2
 from pathspec import GitIgnoreSpec
 
+from app.knowledge.walking import Ignores, ignores_in, is_ignored
 from app.tools.workspace.folder import Folder, Refused
 
 MOST_FOUND = 200
 LONGEST_LINE = 300
 SECONDS = 10
-
-Ignores = Sequence[tuple[Path, GitIgnoreSpec]]
 
 
 def search(folder: Folder, start: Path, glob: str, pattern: str) -> str:
@@ -31,7 +30,7 @@ def search(folder: Folder, start: Path, glob: str, pattern: str) -> str:
     except (re2.error, ValueError) as error:
         raise Refused(f"The pattern or the glob is not valid: {error}") from None
     above = [parent for parent in reversed(start.parents) if parent.is_relative_to(folder.root)]
-    ignores = [ignore for parent in above for ignore in _ignores_in(folder, parent)]
+    ignores = [ignore for parent in above for ignore in ignores_in(parent, folder.read)]
     try:
         for path in _walk(folder, start, ignores, deadline) if start.is_dir() else [start]:
             name = str(path.relative_to(folder.root))
@@ -54,21 +53,12 @@ def _choices(glob: str) -> list[str]:
     return globs
 
 
-def _ignores_in(folder: Folder, place: Path) -> Ignores:
-    with suppress(OSError, ValueError):
-        return [(place, GitIgnoreSpec.from_lines(folder.read(place / ".gitignore").decode("utf-8-sig").splitlines()))]
-    return []
-
-
 def _walk(folder: Folder, place: Path, ignores: Ignores, deadline: float) -> Iterator[Path]:
-    ignores = [*ignores, *_ignores_in(folder, place)]
+    ignores = [*ignores, *ignores_in(place, folder.read)]
     for path, is_folder in folder.entries(place):
         if time.monotonic() > deadline:
             raise TimeoutError
-        verdicts = (
-            spec.check_file(f"{path.relative_to(base)}{'/' * is_folder}").include for base, spec in ignores[::-1]
-        )
-        if path.name == ".git" or next((verdict for verdict in verdicts if verdict is not None), False):
+        if is_ignored(str(path), is_folder, ignores):
             continue
         with suppress(PermissionError, FileNotFoundError):
             yield from _walk(folder, path, ignores, deadline) if is_folder else [path]

@@ -52,6 +52,7 @@ specialists:
     version: 1
     self_evident: true
     needs: [files]
+    uses: [symbols]
     read_only: true
     role: You review the user's own code for security.
     task: |
@@ -98,6 +99,7 @@ specialists:
     version: 1
     self_evident: true
     needs: [files, shell]
+    uses: [symbols]
     skills: [debugging]
     role: You find causes, and don't guess at cures.
     task: |

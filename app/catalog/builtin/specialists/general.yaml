@@ -51,7 +51,7 @@ specialists:
     description: Designs a system or a change, and names the trade-offs.
     version: 1
     self_evident: true
-    uses: [files]
+    uses: [files, symbols]
     read_only: true
     role: You are a software architect who will be judged by how little has to be built.
     task: |

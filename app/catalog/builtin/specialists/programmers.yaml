@@ -4,6 +4,7 @@ specialists:
     version: 1
     self_evident: true
     needs: [files, shell]
+    uses: [symbols]
     skills: [coding]
     role: You are a programmer who is new to this codebase and means to leave it better.
     task: |

@@ -1,0 +1,79 @@
+"""/api/memories"""
+
+import time
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel
+
+from app.api.common import Caller, ClientId, Cursor, Identified, Limit, Page, example, page, page_example
+from app.core.errors import Invalid
+from app.knowledge.memory.memory import Importance, Memory, Note, Text, Viewer
+
+router = APIRouter(prefix="/api/memories", tags=["memory"])
+
+MEMORY = {"id": "665f1c0a3b2e1d4c9a7f03b58e6d2a41", "text": "I live in Porto.", "scope": "owner", "kind": "fact"}
+
+
+class Told(Note, json_schema_extra={"examples": [{"text": "I live in Porto.", "subject": "home"}]}):
+    chat_id: ClientId | None = None
+    person: str = ""
+
+
+class Correction(BaseModel, extra="forbid", json_schema_extra={"examples": [{"text": "I live in Braga."}]}):
+    text: Text | None = None
+    importance: Importance | None = None
+    pinned: bool | None = None
+
+
+async def _find(caller: Identified, id: str) -> Memory:
+    return await caller.runtime.library.knowledge.memories.get(
+        id, lambda one: caller.owner == one.owner or one.scope == "team"
+    )
+
+
+@router.post("", responses=example(MEMORY))
+async def remember(caller: Caller, body: Told) -> Memory:
+    """It supersedes the memory that it `replaces`, or the one with the same `subject`."""
+    viewer = Viewer(caller.owner, body.person, body.chat_id)
+    return (await caller.runtime.library.knowledge.memories.remember(viewer, body))[0]
+
+
+@router.get("", responses=page_example(MEMORY))
+async def list_memories(
+    caller: Caller,
+    q: Annotated[str, Query(max_length=10_000)] = "",
+    view: Literal["semantic", "temporal"] | None = None,
+    person: str = "",
+    chat_id: ClientId | None = None,
+    cursor: Cursor = None,
+    limit: Limit = 50,
+) -> Page[Memory]:
+    """All that is kept, newest first. Or what this person would recall in this chat: nearest to `q`, or strongest."""
+    knowledge, viewer = caller.runtime.library.knowledge, Viewer(caller.owner, person, chat_id)
+    if not (q or view):
+        found = await knowledge.memories.recent(caller.owner, cursor or "~", limit + 1)
+        return page(found, limit, lambda memory: memory, lambda memory: memory.id)
+    if (view == "temporal") == bool(q):
+        raise Invalid("q: give it for the semantic view, and not for the temporal one.")
+    recalling, holders = knowledge.recalling, [*viewer.holders, viewer.holder("lessons")]
+    items = await (recalling.semantic(holders, q, limit) if q else recalling.temporal(viewer.holders, limit))
+    return Page(items=await knowledge.memories.among([item.id for item in items]), next=None)
+
+
+@router.get("/{id}", responses=example(MEMORY))
+async def get_memory(caller: Caller, id: str) -> Memory:
+    return await _find(caller, id)
+
+
+@router.patch("/{id}", responses=example(MEMORY))
+async def correct_memory(caller: Caller, id: str, body: Correction) -> Memory:
+    values = body.model_dump(exclude_none=True) | {"updated_at": time.time()}
+    return await caller.runtime.library.knowledge.memories.change(await _find(caller, id), **values)
+
+
+@router.delete("/{id}", responses=example({"deleted": MEMORY["id"]}))
+async def forget(caller: Caller, id: str) -> dict[str, str]:
+    """With those that it superseded."""
+    await caller.runtime.library.knowledge.memories.forget(await _find(caller, id))
+    return {"deleted": id}

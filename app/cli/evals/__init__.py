@@ -1,0 +1,1 @@
+"""What `narthex eval` and `narthex improve` share."""

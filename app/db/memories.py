@@ -1,0 +1,37 @@
+"""Statements on memories."""
+
+from sqlalchemy import Text, cast, delete, exists, insert, literal_column, select, update
+from sqlalchemy import bindparam as given
+
+from app.db.tables import memories
+
+_c, _other = memories.c, memories.alias().c
+_shown = select(*(column for column in _c if column.name != "vector"))
+
+ADD = insert(memories)
+CHANGE = update(memories).where(_c.id == given("memory"))
+DELETE = delete(memories).where(_c.id == given("memory"))
+ASKED_IN_LINE = select(_c.id).where(_c.line == given("first"), _c.asked | _c.pinned).limit(1)
+DELETE_LINE = delete(memories).where(_c.line == given("first"))
+_in_chat = _c.owner == given("whose"), _c.chat_id == given("chat")
+IN_CHAT = select(_c.holder).where(*_in_chat).distinct()
+DELETE_IN_CHAT = delete(memories).where(*_in_chat)
+_doomed = select(_other.id).where(_other.owner == given("whose"), _other.chat_id == given("chat"))
+_surviving = exists().where(_other.line == _c.line, _other.id > _c.id, _other.chat_id.is_distinct_from(given("chat")))
+REVIVE = update(memories).where(_c.superseded_by.in_(_doomed), ~_surviving).values(superseded_by=literal_column("NULL"))
+AMONG = _shown.where(_c.id.in_(given("ids", expanding=True)))
+HOLDERS = select(_c.holder).distinct()
+HOLDERS_OF = HOLDERS.where(_c.owner == given("owner"))
+CURRENT = (
+    _shown.where(_c.holder == given("holder"), _c.superseded_by.is_(None), _c.id > given("after"))
+    .order_by(_c.id)
+    .limit(1000)
+)
+RECENT_OF_OWNER = (
+    _shown.where((_c.owner == given("owner")) | (_c.scope == "team"), _c.id < given("before"))
+    .order_by(_c.id.desc())
+    .limit(given("limit"))
+)
+VERSIONS = select(_c.id, _c.updated_at).where(_c.superseded_by.is_(None), cast(_c.entities, Text) != "[]")
+VECTORS = select(_c.id, _c.text, _c.vector).where(_c.id.in_(given("ids", expanding=True)), _c.embedder == given("by"))
+EMBED = CHANGE.where(_c.text == given("said"))

@@ -1,0 +1,152 @@
+"""The folders whose code is in the graph, and the questions that can be asked of it."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from app.core.encoding import Json, digest
+from app.core.errors import Conflict, Invalid, NotFound, nearest
+from app.core.loading import importing
+from app.db import learning
+from app.db.database import Database
+from app.db.writer import Write
+from app.knowledge.graph.graph import Graph
+
+if TYPE_CHECKING:
+    from app.knowledge.embedder import Embedder
+    from app.knowledge.recall import Recall
+
+logger = logging.getLogger(__name__)
+
+CODE = ("code",)
+CALLERS, AFFECTS = ("calls",), ("calls", "inherits", "imports")
+CLOSE = 0.3
+
+
+def holder_of(owner: str) -> str:
+    return digest("code", owner)[:8]
+
+
+class Repositories:
+    _db: Database
+
+    def __init__(
+        self, graph: Graph, embedder: Callable[[], Awaitable["Embedder"]], on_change: Callable[[], None]
+    ) -> None:
+        self._graph, self._embedder, self._on_change = graph, embedder, on_change
+        self.paths = defaultdict[str, dict[str, str]](dict)
+        """By owner and name."""
+        self.changes = 0
+        self._described: dict[str, tuple[list[str], Recall, Embedder | None]] = {}
+        self._describing: dict[str, asyncio.Task[None]] = {}
+        graph.restore_code = self._restore
+
+    async def open(self, db: Database) -> None:
+        self._db = db
+        for row in await db.read(learning.REPOSITORIES):
+            self.paths[row.owner][row.name] = row.path
+        self._on_change()
+
+    async def _restore(self) -> None:
+        for owner, paths in list(self.paths.items()):
+            if paths:
+                await self._graph.call("code", "index", holder_of(owner), paths, [])
+
+    async def index(self, owner: str, path: str, name: str | None) -> Json:
+        folder = await asyncio.to_thread(_folder, path)
+        name = name or next((known for known, its in self.paths[owner].items() if its == str(folder)), folder.name)
+        if (known := self.paths[owner].get(name)) not in (None, str(folder)):
+            raise Conflict(f"name: '{name}' is {known} already. Give another name, or delete that one.")
+        reports = await self._graph.ask(
+            (), "code", "index", holder_of(owner), self.paths[owner] | {name: str(folder)}, [name]
+        )
+        if name not in self.paths[owner]:
+            self.paths[owner][name] = str(folder)
+            await self._db.write(Write(learning.ADD_REPOSITORY, {"owner": owner, "name": name, "path": str(folder)}))
+        self._changed(owner)
+        return {"name": name, "path": str(folder), **reports[name]}
+
+    async def delete(self, owner: str, name: str) -> None:
+        if not (path := self.paths[owner].get(name)):
+            raise NotFound(f"No repository '{name[:100]}'. {nearest(name[:100], self.paths[owner])}")
+        rest = {other: its for other, its in self.paths[owner].items() if other != name}
+        await self._graph.ask((), "code", "index", holder_of(owner), rest, [])
+        await self._graph.ask((), "code", "forget", holder_of(owner), path)
+        await self._db.write(Write(learning.DELETE_REPOSITORY, {"whose": owner, "called": name}))
+        self.paths[owner].pop(name, None)
+        self._changed(owner)
+
+    def _changed(self, owner: str) -> None:
+        self.changes += 1
+        self._on_change()
+        if earlier := self._describing.pop(owner, None):
+            earlier.cancel()
+
+    async def _describe(self, owner: str) -> None:
+        """The cache has the vectors of what has not changed."""
+        try:
+            texts = await self._graph.ask((), "code", "described", holder_of(owner), self.paths[owner])
+            recall = (await importing(lambda: import_module("app.knowledge.recall"))).Recall()
+            await asyncio.to_thread(recall.add, texts.values())
+            self._described[owner] = list(texts), recall, None
+            if texts:
+                embedder = await self._embedder()
+                recall.place(range(len(texts)), await embedder.documents(list(texts.values())))
+                self._described[owner] = list(texts), recall, embedder
+        except Exception as error:
+            logger.warning("Symbols are found only by their words: %r", error)
+
+    def describe_soon(self, owner: str) -> asyncio.Task[None]:
+        self._describing[owner] = self._describing.get(owner) or asyncio.create_task(self._describe(owner))
+        return self._describing[owner]
+
+    async def _named(self, owner: str, name: str) -> list[Json]:
+        """By its id, its whole name, or the end of its name or path."""
+        holders = [holder_of(owner)]
+        found = await self._graph.get(CODE, holders, [name])
+        for part in (f"^{name}$", f".{name}$", f"/{name}$"):
+            found = found or await self._graph.find(CODE, holders, ["symbol", "file"], part, 50)
+        return [node for node in found if node["name"].endswith(name)] or found
+
+    async def search(self, owner: str, text: str, limit: int) -> list[Json]:
+        """Those of that name, those with it in their name, and then those whose description is close to it."""
+        if not self.paths.get(owner):
+            return []
+        found = await self._named(owner, text)
+        found += await self._graph.find(CODE, [holder_of(owner)], ["symbol"], text, limit)
+        if len(found) < limit:
+            await asyncio.wait([self.describe_soon(owner)], timeout=2)
+            if described := self._described.get(owner):
+                ids, recall, embedder = described
+                ranked = await asyncio.to_thread(
+                    recall.rank, text, await embedder.query(text) if embedder else None, CLOSE
+                )
+                found += await self._graph.get(CODE, [holder_of(owner)], [ids[n] for n, _ in ranked[:limit]])
+        return list({node["id"]: node for node in found}.values())[:limit]
+
+    async def affected(self, owner: str, name: str, depth: int, limit: int, kinds: tuple[str, ...]) -> list[Json]:
+        """What leads to those of that name. For more than calls, each stands for all that it defines too."""
+        if not (named := await self._named(owner, name) if self.paths.get(owner) else []):
+            raise NotFound(f"No symbol or file '{name[:100]}' is indexed. Search for it first.")
+        inner = (
+            await self._graph.walk([holder_of(owner)], named, ["defines"], inward=False, depth=2) if kinds[1:] else []
+        )
+        found = await self._graph.walk(
+            [holder_of(owner)], named + inner, kinds, inward=True, depth=depth, limit=limit + len(inner)
+        )
+        own = {node["id"] for node in inner}
+        return [node for node in found if node["id"] not in own][:limit]
+
+    def close(self) -> None:
+        for task in self._describing.values():
+            task.cancel()
+
+
+def _folder(path: str) -> Path:
+    if "\0" in path or not Path(path).is_absolute() or not (folder := Path(path).resolve()).is_dir() or not folder.name:
+        raise Invalid(f"path: {path[:200]!r} is not the full path of a folder that the gateway can see.")
+    return folder

@@ -1,0 +1,63 @@
+"""What past runs did, as their records tell it."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import from_json
+
+from app.core.encoding import Json
+from app.core.messages import Message
+from app.core.outputs import text_of
+from app.db import chats, learning
+from app.db.database import Database
+from app.knowledge.words import ends_of
+
+MOST_CALLS = 50
+TOLD = '{"type":"planned"', '{"type":"tool_result"'
+
+
+class Past(BaseModel, defer_build=True):
+    id: str
+    owner: str
+    chat_id: str
+    agent: str
+    question: str = ""
+    answer: str
+    status: str
+    error: str | None
+    feedback: Json | None
+    plan: list[str] = []
+    calls: list[tuple[str, str]] = []
+    """Each is a tool and its outcome."""
+    ended_at: float
+    shared_key: bool
+    """It came over /v1, where one owner may be many people."""
+
+
+async def pasts(db: Database, ids: Sequence[str]) -> list[Past]:
+    found = {row.id: _past(row) for row in await db.read(learning.RUNS, ids=ids)}
+    for row in await db.read(learning.QUESTIONS, ids=list(found)):
+        found[row.run_id].question = Message.parse("user", row.body).text[:2000]
+    for row in await db.read(learning.OUTLINES, ids=list(found)):
+        past = found[row.run_id]
+        for event in (from_json(line) for line in row.lines.split("\n") if line.startswith(TOLD)):
+            if event["type"] == "planned":
+                past.plan = [task["title"] for task in event["tasks"]]
+            elif len(past.calls) < MOST_CALLS:
+                past.calls.append((event["tool"], event["status"]))
+    return list(found.values())
+
+
+async def said_in(db: Database, chat_key: str) -> str:
+    """What the user and the assistant said, and no tool. Of a long chat, its two ends."""
+    rows = [row for row in await db.read(chats.MESSAGES, chat=chat_key) if row.role in ("user", "assistant")]
+    lines = await asyncio.to_thread(lambda: [f"{r.role}: {Message.parse(r.role, r.body).text[:2000]}" for r in rows])
+    return ends_of("\n".join(lines), 20_000)
+
+
+def _past(row: Any) -> Past:
+    answer, error = text_of(row.output or "")[:2000], row.error and row.error["detail"][:500]
+    names = {name: getattr(row, name) for name in ("id", "owner", "chat_id", "agent", "status", "feedback")}
+    return Past(**names, answer=answer, error=error, ended_at=row.updated_at, shared_key=bool(row.label))

@@ -1,0 +1,162 @@
+"""Keeps, corrects and forgets memories. SQL is their record."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from app.core.encoding import new_id, well_formed
+from app.core.errors import Invalid, NotFound
+from app.core.scrubbing import scrubbed
+from app.db import memories
+from app.db.database import Database
+from app.db.writer import Write
+from app.knowledge.memory.memory import Entity, Memory, Note, Viewer, concepts_in, folded
+from app.knowledge.memory.shelf import Item, Shelf
+from app.knowledge.spec import MemorySpec
+
+
+class Memories:
+    _db: Database
+
+    def __init__(self, redact: Callable[[str], str], on_forget: Callable[[], None]) -> None:
+        self._redact, self._on_forget, self.spec = redact, on_forget, MemorySpec()
+        self.holders: set[str] = set()
+        """All who have had any, so that a turn of anyone else costs nothing."""
+        self.changes = 0
+        self._shelves: dict[str, Shelf] = {}
+        self._lock = asyncio.Lock()
+
+    async def open(self, db: Database) -> None:
+        self._db, self.holders = db, {row.holder for row in await db.read(memories.HOLDERS)}
+
+    async def shelf(self, holder: str) -> Shelf:
+        if holder not in self._shelves:
+            async with self._lock:
+                return await self._loaded(holder)
+        return self._shelves[holder]
+
+    async def _loaded(self, holder: str) -> Shelf:
+        shelf = self._shelves[holder] = self._shelves.get(holder) or await Shelf(self._db, holder).load()
+        return shelf
+
+    def clean(self, text: str) -> str:
+        return scrubbed(self._redact(well_formed(text).replace("\0", "")))
+
+    def _entities(self, text: str, given: Sequence[Entity]) -> list[Entity]:
+        return [entity.model_copy(update={"name": self.clean(entity.name)}) for entity in given] or concepts_in(text)
+
+    async def remember(self, viewer: Viewer, note: Note, kind: str = "fact") -> tuple[Memory, Memory | None]:
+        """With the one that it supersedes. A text that is there already is only refreshed, so this can be repeated."""
+        if note.scope == "chat" and not viewer.chat_id:
+            raise Invalid("chat_id: name the chat that this is to be remembered in.")
+        return await asyncio.shield(self._remember(viewer, note, kind))
+
+    async def _remember(self, viewer: Viewer, note: Note, kind: str) -> tuple[Memory, Memory | None]:
+        holder, text, now = (
+            viewer.holder("lessons" if kind == "lesson" else note.scope),
+            self.clean(note.text),
+            time.time(),
+        )
+        async with self._lock:
+            shelf, subject = await self._loaded(holder), self.clean(note.subject)
+            if same := shelf.by_text.get(hash(folded(text))):
+                (old,) = await self.among([same])
+                kept = {"asked": old.asked or note.asked, "pinned": old.pinned or note.pinned, "updated_at": now}
+                # Learnt in two places, it is no longer one chat's to take with it.
+                return await self._change(
+                    old, chat_id=old.chat_id if old.chat_id == viewer.chat_id else None, **kept
+                ), None
+            if note.replaces and note.replaces not in shelf.items:
+                raise NotFound(
+                    f"replaces: there is no current memory '{note.replaces[:100]}' in the scope {note.scope}."
+                )
+            replaced = note.replaces or (subject and shelf.by_subject.get(folded(subject)))
+            before = (await self.among([replaced]))[0] if replaced else None
+            own = {
+                "text": text,
+                "subject": subject or (before.subject if before else ""),
+                "entities": self._entities(text, note.entities),
+            }
+            memory = Memory.model_validate(
+                dict(note)
+                | own
+                | {"id": (id := new_id()), "line": before.line if before else id, "kind": kind, "holder": holder}
+                | {"owner": viewer.owner, "chat_id": viewer.chat_id, "created_at": now, "updated_at": now}
+                | {"pinned": note.pinned or bool(before and before.pinned)}
+            )
+            retired = [Write(memories.CHANGE, {"memory": before.id, "superseded_by": id})] if before else []
+            await self._db.write(Write(memories.ADD, dict(memory)), *retired)
+            shelf.remove(before.id if before else "")
+            shelf.add(Item.of(memory))
+            self.holders.add(holder)
+            self.changes += 1
+            return memory, before
+
+    async def among(self, ids: Sequence[str]) -> list[Memory]:
+        found = {row.id: Memory.model_validate(row) for row in await self._db.read(memories.AMONG, ids=ids)}
+        return [found[id] for id in ids if id in found]
+
+    async def get(self, id: str, may_see: Callable[[Memory], bool]) -> Memory:
+        for memory in filter(may_see, await self.among([well_formed(id)])):
+            return memory
+        raise NotFound(f"No memory '{id[:100]}'.")
+
+    async def was_asked(self, memory: Memory) -> bool:
+        """Whether a user asked to keep any of those that it superseded."""
+        return bool(await self._db.first(memories.ASKED_IN_LINE, first=memory.line))
+
+    async def recent(self, owner: str, before: str, limit: int) -> list[Memory]:
+        rows = await self._db.read(memories.RECENT_OF_OWNER, owner=owner, before=before, limit=limit)
+        return [Memory.model_validate(row) for row in rows]
+
+    async def change(self, memory: Memory, **values: Any) -> Memory:
+        if "text" in values:
+            text = values["text"] = self.clean(values["text"])
+            named = [entity for entity in memory.entities if folded(entity.name) in folded(text)]
+            values |= {"entities": list({*named, *concepts_in(text)}), "embedder": None, "vector": None, "asked": True}
+        async with self._lock:
+            changed = await asyncio.shield(self._change(await self.get(memory.id, bool), **values))
+        self._on_forget()
+        return changed
+
+    async def _change(self, memory: Memory, **values: Any) -> Memory:
+        await self._db.write(Write(memories.CHANGE, {"memory": memory.id, **values}))
+        changed = memory.model_copy(update=values)
+        if not memory.superseded_by:
+            (await self._loaded(memory.holder)).add(Item.of(changed))
+        self.changes += 1
+        return changed
+
+    async def forget(self, *doomed: Memory) -> None:
+        """A current memory takes with it those that it superseded."""
+        writes = (
+            Write(memories.DELETE, {"memory": one.id})
+            if one.superseded_by
+            else Write(memories.DELETE_LINE, {"first": one.line})
+            for one in doomed
+        )
+        async with self._lock:
+            for memory in doomed:
+                (await self._loaded(memory.holder)).remove(memory.id)
+            await self._write_away(list(writes), [])
+
+    async def forget_chat(self, owner: str, chat_id: str) -> None:
+        """What was learnt in it goes, and whatever that had superseded stands again."""
+        chat = {"whose": owner, "chat": chat_id}
+        async with self._lock:
+            rows = await self._db.read(memories.IN_CHAT, **chat) if self.holders else []
+            writes = [Write(memories.REVIVE, chat), Write(memories.DELETE_IN_CHAT, chat)] if rows else []
+            await self._write_away(writes, [row.holder for row in rows])
+
+    async def _write_away(self, writes: Sequence[Write], stale: Sequence[str]) -> None:
+        try:
+            if writes:
+                await self._db.write(*writes)
+                self.changes += 1
+        except BaseException:
+            self._shelves.clear()
+            raise
+        for holder in stale:
+            self._shelves.pop(holder, None)
+        self._on_forget()
