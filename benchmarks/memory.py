@@ -5,6 +5,7 @@ import sqlite3
 import sys
 import time
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 
 from app.core.encoding import new_id
@@ -19,10 +20,12 @@ FIELDS = (
 
 
 def sentences() -> list[str]:
-    """Lines of prose from the installed Python sources."""
+    """Lines of prose from the installed Python sources and, as those are too few, pairs of them."""
     lines = (line.strip(' "#') for file in sources() for line in file.read_text(errors="ignore").splitlines())
     prose = (line for line in lines if 6 < len(line.split()) < 16 and line.replace(" ", "").strip(".,").isalpha())
-    return random.Random(0).sample(found := sorted(set(prose)), min(len(found), MEMORIES + 200))
+    found = sorted(set(prose))
+    random.Random(0).shuffle(found)
+    return [*found, *map(" ".join, pairwise(found))][: MEMORIES + 200]
 
 
 def main(folder: Path) -> None:

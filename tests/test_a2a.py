@@ -204,7 +204,7 @@ async def test_bad_input(connect, gateway, kind):
     for parts, fields, error in [
         ([{"text": " "}], {}, errors.InvalidParamsError),
         ([{"url": "http://127.0.0.1:9/a.png"}], {}, errors.InvalidParamsError),
-        ([{"raw": "/w==", "mediaType": "text/plain"}], {}, errors.InvalidParamsError),
+        ([{"raw": "iVBORw0KGgo=", "mediaType": "image/png"}], {}, errors.InvalidParamsError),
         ([{"text": "hi"}], {"metadata": {"agent": "(mcp)"}}, errors.InvalidParamsError),
         ([{"text": "hi"}], {"taskId": "unknown"}, errors.TaskNotFoundError),
         ([{"text": "hi"}], {"taskId": client.run_id}, errors.UnsupportedOperationError),

@@ -39,6 +39,10 @@ FILES = {
     "own/base.h": "class Animal { void cpp_breathe(); };\nclass Dog : public Animal { void bark(); };",
     "own/log.c": "void cpp_log(void) {}",
     "own/dog.cpp": '#include "base.h"\nvoid Animal::cpp_breathe() {}\nvoid Dog::bark() { cpp_breathe(); cpp_log(); }',
+    "own/newer.mts": "export type * from './ts';\ninterface Box<in out T> {}\nexport default function boxed() {}",
+    "own/user.js": "import wrap from './newer.mjs';\nexports.unbox = function () { wrap(); };",
+    "own/hidden.c": "static int shut(int x) { return x; }",
+    "own/other.c": "void other(void) { shut(1); }",
     "own/broken.py": "def f(:\n",
     "own/.gitignore": "build/",
     "own/build/copy.py": "def ignored(): ...",
@@ -71,6 +75,10 @@ def test_calls_are_followed_through_imports_and_bases(gateway, language):
     assert callers(gateway, f"{language}_log") == [("Dog.bark", False)]
 
 
+def test_a_default_export_is_followed_and_a_static_function_is_not(gateway):
+    assert (callers(gateway, "boxed"), callers(gateway, "shut")) == ([("unbox", False)], [])
+
+
 def test_an_agent_finds_symbols_and_what_a_change_affects(gateway):
     affected = json.loads(gateway.use("narthex_find_affected", {"name": "py_log"})["content"])
     assert [(node["name"], node["distance"]) for node in affected] == [("Dog.bark", 1), ("walk", 2)]
@@ -87,6 +95,9 @@ def test_only_a_changed_file_is_parsed_and_a_deleted_repository_is_gone(gateway)
     index(gateway, "more")
     (gateway.folder / "more/b.py").write_text("def later(): ...")
     assert index(gateway.restart(), "more").stdout == "more: 2 files and 2 symbols. Parsed: 1.\n"
+    (gateway.folder / "moved").mkdir()
+    (gateway.folder / "more").rename(gateway.folder / "moved/more")
+    assert index(gateway, "moved/more").returncode == 0
     assert callers(gateway, "later") == [("early", False)]
     gateway.http.delete("/api/code/repositories/more")
     assert gateway.get("/api/code/symbols", q="early")["items"] == []

@@ -38,7 +38,7 @@ def test_each_kind_of_check_passes_and_fails(gateway, mind, line):
     checks = {
         "output": ({"Contains": "did"}, {"Contains": "didn't"}),
         "order": ({"Called": ["t_read", "t_write"]}, {"Called": ["t_write", "t_read"]}),
-        "absent": ({"NotCalled": ["t_fail"]}, {"NotCalled": ["t_write"]}),
+        "absent": ({"NotCalled": ["t_fail"]}, {"NotCalled": "t_write"}),
         "cost": ({"MaxCost": {"model_calls": 3, "tokens": 90}}, {"MaxCost": {"tokens": 89}}),
         "price": ("Grounded", {"MaxCost": {"dollars": 1}}),
     }
@@ -49,14 +49,15 @@ def test_each_kind_of_check_passes_and_fails(gateway, mind, line):
     ]
     cases += [{"name": "made-up-FAIL", "inputs": script(say("Pigs fly.")), "evaluators": ["Grounded"]}]
     cases += [
-        {"name": "expected-FAIL", "inputs": "Hi", "expected_output": "no"},
+        {"name": "expected-FAIL", "inputs": "Hi", "expected_output": "no", "evaluators": [{"NotCalled": "t_read"}]},
+        {"name": "number-ok", "inputs": script(say("5")), "expected_output": 5},
         {"name": "error-FAIL", "inputs": script(say("", fail=[401]))},
     ]
     status, said = narthex(gateway, "eval", "evals.yaml", cases=cases)
     assert [case["name"] for case in cases if f"{case['name'].rpartition('-')[2]:6}{case['name']}" not in said] == [], (
         said
     )
-    assert (status, "5 of 13 passed" in said, gateway.effects(line), gateway.get("/chats")["items"]) == (1, True, 0, [])
+    assert (status, "6 of 14 passed" in said, gateway.effects(line), gateway.get("/chats")["items"]) == (1, True, 0, [])
 
 
 def test_only_a_new_failure_is_a_regression_and_no_gateway_need_be_running(launch):

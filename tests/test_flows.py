@@ -131,6 +131,7 @@ def test_input_of_the_wrong_type_is_refused_before_a_run_begins(gateway, query, 
 
 
 def test_waiting_for_a_person_takes_none_of_a_steps_time(gateway, line):
+    gateway.use("t_read", {})  # or the step's time would go on the server's start
     stream = gateway.send(line, agent="patient")
     request = stream.until("approval_required")
     time.sleep(2.1)

@@ -1,5 +1,6 @@
 import json
 import random
+import shutil
 import sqlite3
 import time
 from contextlib import closing
@@ -121,6 +122,26 @@ def test_a_newer_fact_supersedes_and_people_can_correct_and_delete(gateway, chat
     assert [gateway.http.post("/api/memories", json=body).status_code for body in refused] == [422] * 3
 
 
+def test_a_fact_told_in_two_chats_goes_with_the_last(gateway):
+    for order in (1, -1):
+        chats = [unique(), unique()]
+        for chat in chats:
+            gateway.ask(remember("I have diabetes."), chat)
+        for chat, left in zip(chats[::order], (1, 0), strict=True):
+            gateway.http.delete(f"/chats/{chat}")
+            assert len(gateway.get("/api/memories")["items"]) == left
+
+
+def test_a_known_fact_supersedes_and_the_latest_that_is_left_stands_again(gateway, chat):
+    porto, oslo = keep(gateway, "Porto"), keep(gateway, "Oslo")
+    keep(gateway, "Oslo", replaces=porto["id"])
+    assert "Porto" not in recalled(gateway)
+    gateway.ask(remember("Rome", replaces=oslo["id"]), chat)
+    gateway.http.delete(f"/api/memories/{oslo['id']}")
+    gateway.http.delete(f"/chats/{chat}")
+    assert "Porto" in recalled(gateway)
+
+
 def test_past_the_budget_the_pinned_and_the_relevant_are_shown(gateway):
     for n in range(30):
         keep(gateway, f"Invoice {n} was paid in week {n}.")
@@ -138,7 +159,13 @@ def test_past_the_budget_the_pinned_and_the_relevant_are_shown(gateway):
     [
         ("Card 4111 1111 1111 1111 12 28, thanks", "Card [removed], thanks"),
         ("SSN 078-05-1120 and IBAN DE89 3704 0044 0532 0130 00.", "SSN [removed] and IBAN [removed]."),
-        ("My password for the wiki is hunter2 ok", "My password for the wiki is [removed] ok"),
+        ("My password for the wiki is now a b c. Bye", "My password for the wiki is [removed] Bye"),
+        (
+            '{"password": "hunter2"} GITHUB_TOKEN=abcd client_secret=Zx',
+            '{"password": [removed]} GITHUB_TOKEN=[removed] client_secret=[removed]',
+        ),
+        ("I changed my password to hunter2", "I changed my password to [removed]"),
+        ("Card 12/28 4111 1111 1111 1111", "Card 12/[removed]"),
         ("DB_PASSWORD='a b' and ghp_abcdefghij0123456789", "DB_PASSWORD=[removed] and [removed]"),
         ("Passport number X1234567, PIN: 0000", "Passport number [removed], PIN: [removed]"),
         ("Order 1234567890123 of 2026-01-02, call +44 20 7946 0958. Use a password manager.", None),
@@ -225,6 +252,22 @@ def test_upkeep_summarises_merges_and_prunes_only_what_it_may(launch, mind, chat
     assert (texts >= {"pinned", "asked", "hub", "fresh", "We chose Porto."}, "faded" in texts) == (True, False)
     assert len(gateway.get("/api/graph/entity", name="IBM")["memories"]) == 2
     assert gateway.attach(run_id).finish().last["output"] == "We chose Porto."
+    gateway.stop()
+    shutil.rmtree(gateway.folder / ".narthex/graph")
+    assert len(gateway.start().get("/api/graph/runs", q="t_read")["items"]) == 1
+
+
+def test_upkeep_keeps_nothing_of_a_chat_and_goes_on_after_a_bad_one(launch, mind, chat):
+    gateway = launch(env={"NARTHEX_EMBEDDING_MODEL": "openai:letters"})
+    gateway.ask("Too long"), gateway.ask("I have a wombat", chat), gateway.ask(remember("Only here", scope="chat"))
+    gateway.stop()
+    with closing(sqlite3.connect(gateway.folder / ".narthex/narthex.db")) as db:
+        with db:
+            db.execute("UPDATE chats SET updated_at = ?", [time.time() - YEAR])
+        mind({"upkeep.summarise": lambda asked: form(summary=asked["chat"] * (200 if "Too" in asked["chat"] else 1))})
+        assert gateway.start().output("upkeep", "Go.").startswith("Chats summarised: 1 (1 failed).")
+        gateway.http.delete(f"/chats/{chat}")
+        assert "wombat" not in "".join(db.iterdump())
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -83,6 +83,9 @@ class Run(Protocol):
     def branch(self, name: str) -> AbstractContextManager["Run"]:
         """The run at a path below this one, for work that keeps its own journal."""
 
+    def aside(self) -> AbstractContextManager["Run"]:
+        """The run, for work on what isn't its own to keep. None of it is logged, and a replay does it again."""
+
     def recall(self, name: str, input: Any = None) -> Any:
         """What was recorded under this name, or None. The run fails if it was recorded for another input."""
 

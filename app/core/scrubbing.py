@@ -1,6 +1,7 @@
 """Takes secrets, and card and identity numbers, out of a text that is to be kept."""
 
 import re
+from itertools import combinations
 
 REMOVED = "[removed]"
 SHAPES = re.compile(
@@ -15,10 +16,12 @@ SHAPES = re.compile(
         ]
     )
 )
-_IS = r"(?: (?:for|of|to|at|on)(?: [\w.@'-]+){1,4}?)?(?: (?:is|was):? | ?[:=] ?)"
-_SECRETS = r"pass(?:word|phrase|code)|pwd|(?:api|access|secret|private|auth)[ _-]?(?:key|token)"
+_IS = r"[\"']?(?: (?:for|of|to|at|on)(?: [\w.@'-]+){1,4}?)?(?: (?:is|was):? | ?[:=] ?)"
+_SECRETS = r"pass(?:word|phrase|code)|pwd|(?:api|access|secret|private|auth)[ _-]?(?:key|token)|(?<=_)(?:token|secret)"
 _NUMBERS = r"pin|cvv|cvc|ssn|token|secret|passport|social security|(?:national|tax) id|id(?:entity)? card|licen[cs]e"
-SECRET = re.compile(rf"(?i)((?:\b|_)(?:{_SECRETS}){_IS}|\bbearer (?=\S{{16}}))(?:\"[^\"\n]*\"|'[^'\n]*'|\S+)")
+# What is quoted, or the word after an equals sign, or the rest of the clause.
+_VALUE = r"\"[^\"\n]*\"|'[^'\n]*'|(?<==)\S+|\S+(?:(?<![.,;]) +\S+)*"
+SECRET = re.compile(rf"(?i)((?:\b|_)(?:{_SECRETS})(?:{_IS}| to ))(?:{_VALUE})|(\bbearer )\S{{16,}}")
 NUMBER = re.compile(
     rf"(?i)(\b(?:{_NUMBERS})(?: (?:number|no\.?|code))?(?:{_IS}| ))(?=[\w-]{{0,60}}\d\d)[\w-]{{3,}}(?: \d+)*"
 )
@@ -28,14 +31,14 @@ DIGITS = re.compile(r"\b\d(?:[ -]?\d){12,}\b")
 def scrubbed(text: str) -> str:
     """It goes by shape and by the words before a value, so a secret that has neither stays."""
     text = DIGITS.sub(_unless_innocent, SHAPES.sub(REMOVED, text))
-    return NUMBER.sub(rf"\1{REMOVED}", SECRET.sub(rf"\1{REMOVED}", text))
+    return NUMBER.sub(rf"\1{REMOVED}", SECRET.sub(rf"\1\2{REMOVED}", text))
 
 
 def _unless_innocent(found: re.Match[str]) -> str:
-    """A card's number may have its expiry or its code after it."""
+    """A card's number may have its expiry or its code beside it."""
     groups = re.findall(r"\d+", found[0])[:20]
-    starts = ("".join(groups[:count]) for count in range(1, len(groups) + 1))
-    return REMOVED if any(13 <= len(start) <= 19 and _passes_luhn(start) for start in starts) else found[0]
+    spans = ("".join(groups[start:end]) for start, end in combinations(range(len(groups) + 1), 2))
+    return REMOVED if any(13 <= len(span) <= 19 and _passes_luhn(span) for span in spans) else found[0]
 
 
 def _passes_luhn(digits: str) -> bool:

@@ -1,6 +1,6 @@
 """Statements for learning from past runs and chats, and on the folders whose code is indexed."""
 
-from sqlalchemy import BindParameter, delete, exists, insert, select, tuple_
+from sqlalchemy import BindParameter, delete, exists, insert, select, tuple_, update
 from sqlalchemy import bindparam as given
 
 from app.core.events import ENDINGS
@@ -36,6 +36,10 @@ OLD_CHATS = (
     .where(~exists().where(_r.chat_key == chats.c.key, _r.label.is_not(None)))
     .limit(given("limit"))
 )
+USED_MEMORY = select(messages.c.key).where(
+    messages.c.chat_key == given("chat"),
+    messages.c.body.contains('"narthex_remember"') | messages.c.body.contains('"narthex_forget"'),
+)
 _old = _r.owner == given("whose"), _r.updated_at < given("before"), _r.status.in_(ENDINGS)
 _later = events.alias()
 _is_followed = exists().where(
@@ -43,6 +47,7 @@ _is_followed = exists().where(
     tuple_(_later.c.attempt, _later.c.last) > tuple_(events.c.attempt, events.c.last),
 )
 OLD_LOGS = select(_r.id).where(*_old, exists().where(events.c.run_id == _r.id, _is_followed)).limit(200)
+KEEP_OUTLINE = update(runs).where(_r.id == given("run"))
 # The last row stays, since it has the run's ending.
 PRUNE_EVENTS = delete(events).where(events.c.run_id == given("run"), _is_followed)
 PRUNE_JOURNAL = delete(journal).where(journal.c.run_id == given("run"))

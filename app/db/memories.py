@@ -3,9 +3,9 @@
 from sqlalchemy import Text, cast, delete, exists, insert, literal_column, select, update
 from sqlalchemy import bindparam as given
 
-from app.db.tables import memories
+from app.db.tables import memories, retellings
 
-_c, _other = memories.c, memories.alias().c
+_c, _other, _again = memories.c, memories.alias().c, retellings.c
 _shown = select(*(column for column in _c if column.name != "vector"))
 
 ADD = insert(memories)
@@ -16,9 +16,28 @@ DELETE_LINE = delete(memories).where(_c.line == given("first"))
 _in_chat = _c.owner == given("whose"), _c.chat_id == given("chat")
 IN_CHAT = select(_c.holder).where(*_in_chat).distinct()
 DELETE_IN_CHAT = delete(memories).where(*_in_chat)
-_doomed = select(_other.id).where(_other.owner == given("whose"), _other.chat_id == given("chat"))
-_surviving = exists().where(_other.line == _c.line, _other.id > _c.id, _other.chat_id.is_distinct_from(given("chat")))
-REVIVE = update(memories).where(_c.superseded_by.in_(_doomed), ~_surviving).values(superseded_by=literal_column("NULL"))
+JOIN_LINE = update(memories).where(_c.line == given("first"))
+ADD_RETELLING = insert(retellings)
+DELETE_RETELLINGS = delete(retellings).where(_again.owner == given("whose"), _again.chat_id == given("chat"))
+_heir = (
+    select(_again.owner).where(_again.memory_id == _c.id).order_by(_again.owner, _again.chat_id)
+)  # SQLite takes the first
+HAND_ON = (
+    update(memories)
+    .where(*_in_chat, _heir.exists())
+    .values(
+        owner=_heir.scalar_subquery(),
+        chat_id=_heir.with_only_columns(_again.chat_id).scalar_subquery(),
+        updated_at=_c.updated_at + literal_column("1"),  # so that the graph sees the change
+    )
+)
+_is_doomed = (_other.owner == given("whose")) & _other.chat_id.is_not_distinct_from(given("chat"))
+_outranked = exists().where(_other.line == _c.line, ~_is_doomed, (_other.id > _c.id) | _other.superseded_by.is_(None))
+REVIVE = (
+    update(memories)
+    .where(_c.line.in_(select(_other.line).where(_is_doomed)), ~_outranked)
+    .values(superseded_by=literal_column("NULL"))
+)
 AMONG = _shown.where(_c.id.in_(given("ids", expanding=True)))
 HOLDERS = select(_c.holder).distinct()
 HOLDERS_OF = HOLDERS.where(_c.owner == given("owner"))

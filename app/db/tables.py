@@ -76,6 +76,7 @@ runs = Table(
     required("updated_at", Float, server_default="0"),
     Column("label", Text),  # by which a client that holds no ids finds the run again
     Column("feedback", Document),
+    Column("outline", Document),  # its plan and calls, once its events are pruned
     Column("owed", Boolean),  # whether that client was shown a pause, and not yet the ending
 )
 _labelled = runs.c.label.is_not(None)
@@ -225,6 +226,15 @@ memories = Table(
     required("updated_at", Float),
     Index("ix_memories_holder", "holder", "id"),
     Index("ix_memories_chat", "owner", "chat_id"),
+)
+
+# The other chats in which a memory was learnt.
+retellings = Table(
+    "retellings",
+    metadata,
+    Column("memory_id", Text, ForeignKey("memories.id", ondelete="CASCADE"), nullable=False, index=True),
+    required("owner"),
+    required("chat_id", index=True),
 )
 
 repositories = Table(

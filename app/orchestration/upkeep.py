@@ -7,13 +7,13 @@ from typing import Any
 from pydantic import Field, PositiveFloat
 
 from app.core.encoding import Json
-from app.core.errors import StepFailed
+from app.core.errors import ModelError, StepFailed
 from app.core.run import Run, Step
 from app.db import chats, learning, memories
 from app.db.writer import Write
 from app.flow.flow import Count, Part, operator
 from app.knowledge.knowledge import Knowledge
-from app.knowledge.memory.history import said_in
+from app.knowledge.memory.history import pasts, said_in
 from app.knowledge.memory.memory import DAY, Entity, Memory, Note, Viewer, folded, strength
 from app.orchestration.jobs import Form, Job, Score
 
@@ -46,12 +46,14 @@ async def upkeep(
         raise StepFailed("Upkeep is for the owner to run, and so not over /v1.")
     old = await run.call("old-chats", partial(_old_chats, most), chat_days)
     kept = [await run.call(f"chat-{n}", partial(_summarise, agent), chat) for n, chat in enumerate(old, start=1)]
-    names = await run.call("concepts", _concepts, None)
-    groups = (await MERGE(run, agent, names=names)).groups if names[1:] else []
-    merged = await run.call("merge-concepts", _merge, groups)
+    merged = await run.call("merge-concepts", partial(_merge, agent), None)
     pruned, logs = await run.call("prune", _prune, faded), await run.call("prune-logs", _prune_logs, log_days)
     await run.call("embed", _embed, None)
-    return f"Chats summarised: {sum(kept)}. Concepts merged: {merged}. Memories pruned: {pruned}. Logs pruned: {logs}."
+    failed = f" ({kept.count(None)} failed)" * (None in kept)
+    return (
+        f"Chats summarised: {kept.count(True)}{failed}. Concepts merged: {merged}. "
+        f"Memories pruned: {pruned}. Logs pruned: {logs}."
+    )
 
 
 def _knowledge(run: Run) -> Knowledge:
@@ -73,13 +75,17 @@ async def _old_chats(most: int, run: Run, days: float) -> list[Json]:
     return [{"key": row.key, "id": row.id} for row in rows if row.id != run.chat_id]
 
 
-async def _summarise(agent: Step, run: Run, chat: Json) -> bool:
-    knowledge = _knowledge(run)
-    said = await run.call("read", lambda *_: said_in(knowledge.db, chat["key"]), None)
-    summary = (await SUMMARISE(run, agent, chat=said)).summary
-    if worth := bool(
-        summary and summary.strip() and await said_in(knowledge.db, chat["key"])
-    ):  # it may have been deleted
+async def _summarise(agent: Step, run: Run, chat: Json) -> bool | None:
+    """Whether anything was kept. If it fails, None, and the next run tries again."""
+    knowledge, summary = _knowledge(run), None
+    if said := await said_in(knowledge.db, chat["key"]):
+        try:
+            with run.aside() as aside:
+                summary = (await SUMMARISE(aside, agent, chat=said)).summary
+        except (StepFailed, ModelError):
+            return None
+    # The chat may have been deleted in the meantime.
+    if worth := bool(summary and summary.strip() and await said_in(knowledge.db, chat["key"])):
         note = Note(text=str(summary), subject=f"chat {chat['key']}", asked=False)
         await knowledge.memories.remember(Viewer(run.owner, "", chat["id"]), note, "summary")
     await knowledge.db.write(Write(chats.CHANGE, {"chat": chat["key"], "summarised_at": time.time()}))
@@ -90,13 +96,10 @@ async def _own(run: Run) -> list[Memory]:
     return [memory for memory in await _all(run) if memory.holder == Viewer(run.owner).holder("owner")]
 
 
-async def _concepts(run: Run, _: Any) -> list[str]:
-    return sorted(
-        list(dict.fromkeys(entity.name for memory in await _own(run) for entity in memory.entities))[:MOST_NAMES]
-    )
-
-
-async def _merge(run: Run, groups: list[list[str]]) -> int:
+async def _merge(agent: Step, run: Run, _: Any) -> int:
+    names = list(dict.fromkeys(entity.name for memory in await _own(run) for entity in memory.entities))
+    with run.aside() as aside:
+        groups = (await MERGE(aside, agent, names=sorted(names[:MOST_NAMES]))).groups if names[1:] else []
     best = {folded(name): group[0] for group in groups for name in group[1:] if name != group[0]}
     merged = set()
     for memory in await _own(run):
@@ -127,9 +130,11 @@ async def _prune(run: Run, faded: float) -> int:
 async def _prune_logs(run: Run, days: float) -> int:
     db, count = _knowledge(run).db, 0
     while rows := await db.read(learning.OLD_LOGS, whose=run.owner, before=time.time() - days * DAY):
-        for row in rows:
+        for past in await pasts(db, [row.id for row in rows]):
             await db.write(
-                Write(learning.PRUNE_EVENTS, {"run": row.id}), Write(learning.PRUNE_JOURNAL, {"run": row.id})
+                Write(learning.KEEP_OUTLINE, {"run": past.id, "outline": [past.plan, past.calls]}),
+                Write(learning.PRUNE_EVENTS, {"run": past.id}),
+                Write(learning.PRUNE_JOURNAL, {"run": past.id}),
             )
         count += len(rows)
     return count

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from itertools import count, takewhile
 from typing import TYPE_CHECKING, Any
@@ -95,11 +95,17 @@ class Scope:
         request = self._run.requests.by_path.get(f"{self.path}#{name}")
         return request.question if request else None
 
+    def branch(self, name: str) -> AbstractContextManager["Scope"]:
+        return self._below(Scope, name)
+
+    def aside(self) -> AbstractContextManager["Scope"]:
+        return self._below(Aside, "aside")
+
     @contextmanager
-    def branch(self, name: str) -> Iterator["Scope"]:
+    def _below(self, kind: type["Scope"], name: str) -> Iterator["Scope"]:
         with self._child(working=True):
             try:
-                yield Scope(self._run, f"{self.path}/{name}", self._clocks)
+                yield kind(self._run, f"{self.path}/{name}", self._clocks)
             finally:
                 if self._children > 1:  # the others may all be waiting, while this one's successor has yet to start
                     self._run.linger()
@@ -166,6 +172,24 @@ class Scope:
 
     def take_steering(self) -> bool:
         return False
+
+
+class Aside(Scope):
+    @cached_property
+    def _records(self) -> dict[str, Any]:
+        return {}
+
+    def branch(self, name: str) -> AbstractContextManager[Scope]:
+        return self._below(Aside, name)
+
+    def emit(self, event: Event) -> None:
+        pass
+
+    def recall(self, name: str, input: Any = None) -> Any:
+        return self._records.get(name)
+
+    def record(self, name: str, value: Any, input: Any = None) -> None:
+        self._records[name] = value
 
 
 class RootScope(Scope):

@@ -71,9 +71,7 @@ def memory_tools(knowledge: Knowledge) -> Iterator[Tool]:
 def _may_be_misled(run: Run) -> bool:
     """Whether anything but the user's own words has come into the run. Below its first step there is no telling."""
     said = (message for message in run.chat if message.run_id == run.id)
-    return run.path.count("/") > 1 or any(
-        message.files or (message.notes.get("untrusted") and message.result.tool_name != RECALL) for message in said
-    )
+    return run.path.count("/") > 1 or any(message.files or message.notes.get("untrusted") for message in said)
 
 
 async def _with_viewer(knowledge: Knowledge, work: Any, invocation: Invocation, *_: Any) -> str:

@@ -13,26 +13,30 @@ Context = EvaluatorContext[Any, Any, Any]
 judge: ContextVar[Gateway] = ContextVar("judge")
 
 
+def _listed(tools: str | list[str]) -> list[str]:
+    return [tools] if isinstance(tools, str) else tools
+
+
 @dataclass
 class Called(Evaluator[Any, Any, Any]):
     """These tools, in this order. Others may come between them, unless it is `exactly`."""
 
-    tools: list[str]
+    tools: str | list[str]
     exactly: bool = False
 
     def evaluate(self, ctx: Context) -> EvaluationReason:
         made = [call["tool"] for call in ctx.attributes[TRIAL]["calls"]]
-        rest = iter(made)
-        passed = made == self.tools if self.exactly else all(tool in rest for tool in self.tools)
+        rest, tools = iter(made), _listed(self.tools)
+        passed = made == tools if self.exactly else all(tool in rest for tool in tools)
         return EvaluationReason(passed, f"It called: {', '.join(made) or 'nothing'}.")
 
 
 @dataclass
 class NotCalled(Evaluator[Any, Any, Any]):
-    tools: list[str]
+    tools: str | list[str]
 
     def evaluate(self, ctx: Context) -> EvaluationReason:
-        made = sorted({call["tool"] for call in ctx.attributes[TRIAL]["calls"]}.intersection(self.tools))
+        made = sorted({call["tool"] for call in ctx.attributes[TRIAL]["calls"]}.intersection(_listed(self.tools)))
         return EvaluationReason(not made, f"It called: {', '.join(made) or 'none of them'}.")
 
 

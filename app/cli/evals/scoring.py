@@ -1,11 +1,13 @@
 """Runs a dataset's cases as trials."""
 
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic_core import to_jsonable_python
 from pydantic_evals import Dataset, increment_eval_metric, set_eval_attribute
-from pydantic_evals.evaluators import EqualsExpected
+from pydantic_evals.evaluators import Contains, Equals, EqualsExpected
 
 from app.cli.evals.checks import CHECKS, TRIAL, judge
 from app.cli.gateway import Gateway, printable
@@ -25,9 +27,20 @@ def read_dataset(path: Path) -> Cases:
     if not dataset.cases:
         raise ConfigError(f"{path} has no cases.")
     for case in dataset.cases:
-        if case.expected_output is not None and not (case.evaluators or dataset.evaluators):
+        case.inputs = to_jsonable_python(case.inputs)
+        checks = [*case.evaluators, *dataset.evaluators]
+        if case.expected_output is not None and all(type(check) in CHECKS for check in checks):
             case.evaluators.append(EqualsExpected())  # or it would pass whatever was said
+        case.expected_output = _as_said(case.expected_output)
+        for check in checks:
+            if isinstance(check, Contains | Equals):
+                check.value = _as_said(check.value)
     return dataset
+
+
+def _as_said(value: Any) -> Any:
+    """YAML reads `5` and `2024-01-02` as more than text, and an answer has them as text."""
+    return str(value) if type(value) in (int, float, date) else value
 
 
 async def score(gateway: Gateway, dataset: Cases, agent: str, instructions: str | None = None) -> Faults:
@@ -46,7 +59,7 @@ async def score(gateway: Gateway, dataset: Cases, agent: str, instructions: str 
         for name, cost in costs.items():
             increment_eval_metric(name, cost or 0)
         set_eval_attribute(TRIAL, trial)
-        return trial["output"]
+        return _as_said(trial["output"])
 
     judge.set(gateway)
     report = await dataset.evaluate(task, max_concurrency=4, progress=False)

@@ -116,7 +116,7 @@ def _script(text: str, file: Path) -> Iterator[Import]:
     yield from (Import(modules, name, alias) for name, alias in _names(braced.partition("}")[0]))
     for name, alias in _names(outside):
         is_whole = (name == "*" and alias != "*") or "require" in text
-        yield Import(modules, "" if is_whole else name, alias)  # a default is taken to have the same name
+        yield Import(modules, "" if is_whole else name if name == "*" else "default", alias)
 
 
 def _rust(text: str, own: str) -> Iterator[Import]:

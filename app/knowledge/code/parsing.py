@@ -13,7 +13,7 @@ from app.knowledge.code.facts import Facts, Import, Symbol
 from app.knowledge.code.modules import imports_of, keys_of
 
 LARGEST = 2**20
-MAIN = ("class", "function", "extension", "call", "local", "import", "base", "doc")
+MAIN = ("class", "function", "extension", "call", "local", "import", "default", "base", "doc")
 UNKNOWN = "?"
 """Stands for an expression that is more than a name."""
 
@@ -32,10 +32,14 @@ GRAMMARS = {
     ".c": Grammar("c", "c", ("c",)),
     **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs"), _JS),
     **dict.fromkeys((".h", ".hpp", ".hh", ".cpp", ".cc", ".cxx"), _CPP),
-    ".ts": Grammar("script", "typescript", ("typescript", "script"), "language_typescript"),
+    **dict.fromkeys(
+        (".ts", ".mts", ".cts"), Grammar("script", "typescript", ("typescript", "script"), "language_typescript")
+    ),
     ".tsx": Grammar("script", "typescript", ("typescript", "script"), "language_tsx"),
 }
 TYPE_ARGUMENTS = re.compile(r"(::)?<.*>|\[.*\]|\| None$|^&(mut )?|[*\"']", re.DOTALL)
+# TypeScript that is newer than its grammar: `<in T>`, `<out T>` and `export type *`.
+NEWER = re.compile(rb"([<,]\s*)(?:(?:in|out) )+(?=[A-Z_])|(\bexport )type (?=\*)")
 NAME = re.compile(r"[\w$#~]+(\.[\w$#~]+)*")
 
 
@@ -66,9 +70,12 @@ def parse(file: Path, root: Path, stamp: list[int]) -> Facts:
     try:
         if stamp[1] > LARGEST:
             return facts._replace(error=f"it is over {LARGEST} bytes")
-        tree = parser.parse(file.read_bytes())
+        source = file.read_bytes()
     except OSError as error:
         return facts._replace(error=f"it can't be read: {error.strerror}")
+    tree = parser.parse(source)
+    if tree.root_node.has_error and grammar.package == "typescript":
+        tree = parser.parse(NEWER.sub(rb"\1\2", source))
     if line := _fault_in(tree.root_node, macros=grammar.family == "c"):
         return facts._replace(error=f"it does not parse at line {line}")
     if grammar.family == "go":
@@ -107,6 +114,8 @@ def _gather(facts: Facts, file: Path, matches: list[dict[str, list[Node]]]) -> N
             known[name] = known.get(name) or "".join(_dotted(_text(t), is_type=True) for t in match.get("type", ()))
         elif kind == "import":
             facts.imports.extend(imports_of(facts.family, _text(node), file, facts.keys))
+        elif kind == "default":
+            facts.imports.append(Import(facts.keys[:1], _text(node), kind, written=False))
         elif kind == "base":
             facts.bases.setdefault(scope, []).append(_dotted(_text(node), is_type=True))
         elif kind == "doc":

@@ -53,20 +53,29 @@ class Repositories:
 
     async def _restore(self) -> None:
         for owner, paths in list(self.paths.items()):
+            for path in paths.values():
+                if not await asyncio.to_thread(Path(path).is_dir):
+                    logger.warning("%s is gone. Index it where it is now, or delete its repository.", path)
             if paths:
                 await self._graph.call("code", "index", holder_of(owner), paths, [])
 
     async def index(self, owner: str, path: str, name: str | None) -> Json:
         folder = await asyncio.to_thread(_folder, path)
         name = name or next((known for known, its in self.paths[owner].items() if its == str(folder)), folder.name)
-        if (known := self.paths[owner].get(name)) not in (None, str(folder)):
+        known = self.paths[owner].get(name)
+        if known and known != str(folder) and await asyncio.to_thread(Path(known).is_dir):
             raise Conflict(f"name: '{name}' is {known} already. Give another name, or delete that one.")
         reports = await self._graph.ask(
             (), "code", "index", holder_of(owner), self.paths[owner] | {name: str(folder)}, [name]
         )
-        if name not in self.paths[owner]:
+        if (known := self.paths[owner].get(name)) != str(folder):
             self.paths[owner][name] = str(folder)
-            await self._db.write(Write(learning.ADD_REPOSITORY, {"owner": owner, "name": name, "path": str(folder)}))
+            await self._db.write(
+                Write(learning.DELETE_REPOSITORY, {"whose": owner, "called": name}),
+                Write(learning.ADD_REPOSITORY, {"owner": owner, "name": name, "path": str(folder)}),
+            )
+            if known:
+                await self._graph.ask((), "code", "forget", holder_of(owner), known)
         self._changed(owner)
         return {"name": name, "path": str(folder), **reports[name]}
 

@@ -119,13 +119,20 @@ class Resolver:
         if facts.family == "rust" and name == "crate":
             return Target("", facts.keys[0].partition(".")[0])
         if facts.family == "c":  # the linker has one namespace
-            return self._in_file(file, name) or self._only(file, name, lambda target: target.name == name)
+            return self._in_file(file, name) or self._only(
+                file, name, lambda target: target.name == name and self._is_linked(target)
+            )
         return self._in_file(file, name) or (self._module(file, name) if facts.family == "rust" else None)
 
     def _only(self, file: str, name: str, fits: Callable[[Target], bool]) -> Target | None:
         namesakes = self._namesakes.get((self.files[file].family, name), ())
         found = list(islice(filter(fits, namesakes), 2))
         return found[0] if len(found) == 1 else None
+
+    def _is_linked(self, target: Target) -> bool:
+        """What is `static` is seen only in its own file, or where that is included."""
+        signature = self.files[target.file].symbols[target.name].signature
+        return not (signature.startswith("static ") and target.file.endswith((".c", ".cc", ".cpp", ".cxx")))
 
     def _is_class(self, target: Target) -> bool:
         return bool(target.file) and self.files[target.file].symbols[target.name].kind == "class"

@@ -45,7 +45,8 @@ class Store(ABC):
 
     def find(self, holders: Sequence[str], kinds: Sequence[str], part: str, limit: int) -> list[Sequence[Any]]:
         """Those whose folded name has this in it, the highest ranked first."""
-        found = "MATCH (n:Node) WHERE n.kind IN $kinds AND n.holder IN $holders AND n.folded CONTAINS $part"
+        found = "MATCH (n:Node) WHERE n.kind IN $kinds AND n.holder IN $holders"
+        found += " AND ($part = '' OR n.folded CONTAINS $part)"  # in LadybugDB, no text contains the empty one
         ordered = f"RETURN {SHOWN} ORDER BY n.rank DESC, n.id LIMIT $most"
         return self.run(f"{found} {ordered}", kinds=kinds, holders=holders, part=part, most=limit)
 

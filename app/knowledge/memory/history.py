@@ -37,10 +37,11 @@ class Past(BaseModel, defer_build=True):
 
 
 async def pasts(db: Database, ids: Sequence[str]) -> list[Past]:
-    found = {row.id: _past(row) for row in await db.read(learning.RUNS, ids=ids)}
+    rows = await db.read(learning.RUNS, ids=ids)
+    found = {row.id: _past(row) for row in rows}
     for row in await db.read(learning.QUESTIONS, ids=list(found)):
         found[row.run_id].question = Message.parse("user", row.body).text[:2000]
-    for row in await db.read(learning.OUTLINES, ids=list(found)):
+    for row in await db.read(learning.OUTLINES, ids=[row.id for row in rows if not row.outline]):
         past = found[row.run_id]
         for event in (from_json(line) for line in row.lines.split("\n") if line.startswith(TOLD)):
             if event["type"] == "planned":
@@ -51,8 +52,13 @@ async def pasts(db: Database, ids: Sequence[str]) -> list[Past]:
 
 
 async def said_in(db: Database, chat_key: str) -> str:
-    """What the user and the assistant said, and no tool. Of a long chat, its two ends."""
+    """What the user and the assistant said, and no tool. Of a long chat, its two ends.
+
+    Nothing, if the agent remembered or forgot in it: a summary would bring back, or spread, what was settled there.
+    """
     rows = [row for row in await db.read(chats.MESSAGES, chat=chat_key) if row.role in ("user", "assistant")]
+    if await db.first(learning.USED_MEMORY, chat=chat_key):
+        return ""
     lines = await asyncio.to_thread(lambda: [f"{r.role}: {Message.parse(r.role, r.body).text[:2000]}" for r in rows])
     return ends_of("\n".join(lines), 20_000)
 
@@ -60,4 +66,5 @@ async def said_in(db: Database, chat_key: str) -> str:
 def _past(row: Any) -> Past:
     answer, error = text_of(row.output or "")[:2000], row.error and row.error["detail"][:500]
     names = {name: getattr(row, name) for name in ("id", "owner", "chat_id", "agent", "status", "feedback")}
+    names["plan"], names["calls"] = row.outline or ([], [])
     return Past(**names, answer=answer, error=error, ended_at=row.updated_at, shared_key=bool(row.label))

@@ -60,19 +60,15 @@ class Memories:
         )
         async with self._lock:
             shelf, subject = await self._loaded(holder), self.clean(note.subject)
-            if same := shelf.by_text.get(hash(folded(text))):
-                (old,) = await self.among([same])
-                kept = {"asked": old.asked or note.asked, "pinned": old.pinned or note.pinned, "updated_at": now}
-                # Learnt in two places, it is no longer one chat's to take with it.
-                return await self._change(
-                    old, chat_id=old.chat_id if old.chat_id == viewer.chat_id else None, **kept
-                ), None
-            if note.replaces and note.replaces not in shelf.items:
+            same = shelf.by_text.get(hash(folded(text)))
+            if note.replaces and note.replaces not in shelf.items and not same:
                 raise NotFound(
                     f"replaces: there is no current memory '{note.replaces[:100]}' in the scope {note.scope}."
                 )
             replaced = note.replaces or (subject and shelf.by_subject.get(folded(subject)))
-            before = (await self.among([replaced]))[0] if replaced else None
+            before = (await self.among([replaced]))[0] if replaced in shelf.items and replaced != same else None
+            if same:
+                return await self._retell((await self.among([same]))[0], viewer, note, before), before
             own = {
                 "text": text,
                 "subject": subject or (before.subject if before else ""),
@@ -92,6 +88,25 @@ class Memories:
             self.holders.add(holder)
             self.changes += 1
             return memory, before
+
+    async def _retell(self, old: Memory, viewer: Viewer, note: Note, before: Memory | None) -> Memory:
+        writes = []
+        if viewer.chat_id and old.chat_id and (viewer.owner, viewer.chat_id) != (old.owner, old.chat_id):
+            again = {"memory_id": old.id, "owner": viewer.owner, "chat_id": viewer.chat_id}
+            writes.append(Write(memories.ADD_RETELLING, again))
+        if before:
+            writes.append(Write(memories.CHANGE, {"memory": before.id, "superseded_by": old.id}))
+            writes.append(Write(memories.JOIN_LINE, {"first": before.line, "line": old.line}))
+            (await self._loaded(old.holder)).remove(before.id)
+        return await self._change(
+            old,
+            *writes,
+            chat_id=viewer.chat_id and old.chat_id,  # told outside any chat, it is no chat's to take with it
+            subject=self.clean(note.subject) or old.subject or (before.subject if before else ""),
+            asked=old.asked or note.asked,
+            pinned=old.pinned or note.pinned or bool(before and before.pinned),
+            updated_at=time.time(),
+        )
 
     async def among(self, ids: Sequence[str]) -> list[Memory]:
         found = {row.id: Memory.model_validate(row) for row in await self._db.read(memories.AMONG, ids=ids)}
@@ -120,8 +135,8 @@ class Memories:
         self._on_forget()
         return changed
 
-    async def _change(self, memory: Memory, **values: Any) -> Memory:
-        await self._db.write(Write(memories.CHANGE, {"memory": memory.id, **values}))
+    async def _change(self, memory: Memory, *also: Write, **values: Any) -> Memory:
+        await self._db.write(Write(memories.CHANGE, {"memory": memory.id, **values}), *also)
         changed = memory.model_copy(update=values)
         if not memory.superseded_by:
             (await self._loaded(memory.holder)).add(Item.of(changed))
@@ -142,11 +157,14 @@ class Memories:
             await self._write_away(list(writes), [])
 
     async def forget_chat(self, owner: str, chat_id: str) -> None:
-        """What was learnt in it goes, and whatever that had superseded stands again."""
+        """What was learnt only in it goes, and whatever that had superseded stands again."""
         chat = {"whose": owner, "chat": chat_id}
         async with self._lock:
             rows = await self._db.read(memories.IN_CHAT, **chat) if self.holders else []
-            writes = [Write(memories.REVIVE, chat), Write(memories.DELETE_IN_CHAT, chat)] if rows else []
+            writes = [Write(memories.DELETE_RETELLINGS, chat)] if self.holders else []
+            writes += [
+                Write(step, chat) for step in (memories.HAND_ON, memories.REVIVE, memories.DELETE_IN_CHAT) if rows
+            ]
             await self._write_away(writes, [row.holder for row in rows])
 
     async def _write_away(self, writes: Sequence[Write], stale: Sequence[str]) -> None:

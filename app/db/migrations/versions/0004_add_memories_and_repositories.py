@@ -9,6 +9,7 @@ down_revision = "0003"
 
 def upgrade() -> None:
     op.add_column("runs", sa.Column("feedback", sa.JSON(none_as_null=True), nullable=True))
+    op.add_column("runs", sa.Column("outline", sa.JSON(none_as_null=True), nullable=True))
     op.add_column("chats", sa.Column("summarised_at", sa.Float(), nullable=True))
 
     texts = "id", "owner", "holder", "scope", "kind", "text", "subject", "line"
@@ -25,6 +26,14 @@ def upgrade() -> None:
     op.create_index("ix_memories_line", "memories", ["line"])
     op.create_index("ix_memories_holder", "memories", ["holder", "id"])
     op.create_index("ix_memories_chat", "memories", ["owner", "chat_id"])
+
+    op.create_table(
+        "retellings",
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("memory_id", "owner", "chat_id")),
+        sa.ForeignKeyConstraint(["memory_id"], ["memories.id"], "fk_retellings_memory_id", ondelete="CASCADE"),
+    )
+    op.create_index("ix_retellings_memory_id", "retellings", ["memory_id"])
+    op.create_index("ix_retellings_chat_id", "retellings", ["chat_id"])
 
     op.create_table(
         "repositories",

@@ -9,3 +9,9 @@
 (import_statement) @import
 (export_statement source: (_)) @import
 ((variable_declarator value: (call_expression function: (identifier) @_require)) @import (#eq? @_require "require"))
+(export_statement "default" declaration: (_ name: (_) @default))
+(export_statement "default" value: (identifier) @default)
+((assignment_expression
+  left: (member_expression object: (_) @_holder property: (_) @name)
+  right: [(arrow_function) (function_expression)]) @function
+  (#any-of? @_holder "exports" "module.exports"))
