@@ -176,7 +176,7 @@ def test_files_reach_the_model(gateway, model, chat):
         ({"chat_id": "a\nb"}, "chat_id"),
         ({"agent": "workr"}, "Did you mean 'worker'"),
         ({"files": [{"name": "a", "media_type": "image/png", "data": "!"}]}, "files.0"),
-        ({"files": [{"name": "a", "media_type": "text/csv", "data": "Y2Fm6Q=="}]}, "not in UTF-8"),
+        ({"files": [{"name": "a", "media_type": "image/png", "data": "iVBORw0KGgo="}]}, "corrupt"),
         ({"files": [{"name": "a", "media_type": "png", "data": PIXEL}]}, "files.0"),
     ],
 )

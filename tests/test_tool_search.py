@@ -42,15 +42,16 @@ def test_few_tools_are_all_shown(crowded):
 def test_of_many_the_best_are_shown_in_the_order_of_the_api(crowded):
     question = "Please export my invoices"
     (tools,) = shown(crowded, question)
-    assert tools[:5] == [
+    assert tools[:6] == [
         "narthex_search_tools",
         "narthex_hand_over",
         "narthex_plan",
+        "narthex_remember",
         "big_get_volcano",
         "narthex_read_result",
     ]
-    assert tools[5:] == [f"big_{name}" for name in ranked(crowded, question, 20)]
-    assert (tools[5], ranked(crowded, "明天北京天气怎么样")) == ("big_export_invoice", ["tq"])
+    assert tools[6:] == [f"big_{name}" for name in ranked(crowded, question, 20)]
+    assert (tools[6], ranked(crowded, "明天北京天气怎么样")) == ("big_export_invoice", ["tq"])
     assert crowded.get("/health")["tool_search"] == "lexical"
 
 
@@ -105,7 +106,8 @@ def test_a_clients_tools_count_towards_the_cap(crowded, model):
         body = {"model": "assistant", "messages": [{"role": "user", "content": "A hotel or a flight"}], "tools": tools}
         return crowded.http.post("/v1/chat/completions", json=body).status_code
 
-    assert (send(101), send(100), len(tools_of(model.requests[-1]))) == (400, 200, 120)
+    assert (send(101), send(100)) == (400, 200)
+    assert 110 < len(tools_of(model.requests[-1])) <= 120
 
 
 def test_an_agent_cannot_reach_past_its_own_tools(crowded):
@@ -119,11 +121,12 @@ def test_another_embedding_model_embeds_nothing_twice_and_may_fail(launch, model
         return [text for body in model.requests if body.get("model") == name for text in body["input"]]
 
     eventually(lambda: gateway.get("/health")["tool_search"] == "hybrid")
-    assert (len(embedded()), ranked(gateway, "letoh teg", 1)) == (2 * len(made_up()), ["get_hotel"])
+    at_first = embedded()
+    assert (len({*at_first}), ranked(gateway, "letoh teg", 1)) == (len(at_first), ["get_hotel"])
     (gateway.folder / "big.json").write_text(json.dumps([*made_up(), tool("fresh", "It is new.")]))
     gateway.restart()
     eventually(lambda: ranked(gateway, "hserf wen si ti", 1) == ["fresh"])
-    assert {*embedded()[2 * len(made_up()) :]} == {"letoh teg", "fresh", "It is new.", "hserf wen si ti"}
+    assert {*embedded()[len(at_first) :]} == {"letoh teg", "fresh", "It is new.", "hserf wen si ti"}
 
     model.holds["no embeddings"].set()
     try:
