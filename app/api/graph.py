@@ -24,7 +24,7 @@ REPOSITORY = {"name": "shop", "path": "/srv/shop"}
 
 class Folder(BaseModel, extra="forbid", json_schema_extra={"examples": [{"path": "/srv/shop"}]}):
     path: str = Field(max_length=4096)
-    name: str | None = Field(None, pattern=r"^\w[\w.-]{0,99}$")
+    name: str | None = Field(None, pattern=r"^\w[\w.-]*$", max_length=100)
 
 
 def _whole(items: list[Json]) -> Page[Json]:

@@ -2,14 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from sqlalchemy import URL, Engine, Executable, Row, create_engine, event
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
@@ -70,7 +67,21 @@ def _configure(connection: Any, _record: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
+def _is_current(engine: Engine) -> bool:
+    latest = max(file.name[:4] for file in Path(__file__).parent.glob("migrations/versions/[0-9]*.py"))
+    with suppress(DBAPIError), engine.connect() as connection:
+        return bool(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() == latest)
+    return False
+
+
 def _migrate(engine: Engine, path: Path) -> None:
+    if _is_current(engine):
+        return
+    # Here, since Alembic takes 8 MB and most starts have no need of it.
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
     config = Config()
     config.set_main_option("script_location", "app.db:migrations")
     try:

@@ -10,7 +10,7 @@ from app.knowledge.reading.kinds import Kind
 DEFAULT, CHAT = "default", "chat:"
 """A chat's attachments are in a collection of their own, whose name no user's collection can have."""
 
-Collection = Annotated[str, Field(pattern=r"^\w[\w .-]{0,99}$")]
+Collection = Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=100)]  # as {0,99}, it compiles to 9 MB
 Key = Annotated[str, Field(pattern=r"^[a-zA-Z0-9_][a-zA-Z0-9_ .-]{0,63}$")]
 Whole = Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)]
 Where = Annotated[dict[Key, StrictStr | StrictBool | Whole | StrictFloat], Field(max_length=32)]
