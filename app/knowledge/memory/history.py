@@ -56,9 +56,9 @@ async def said_in(db: Database, chat_key: str) -> str:
 
     Nothing, if the agent remembered or forgot in it: a summary would bring back, or spread, what was settled there.
     """
-    rows = [row for row in await db.read(chats.MESSAGES, chat=chat_key) if row.role in ("user", "assistant")]
     if await db.first(learning.USED_MEMORY, chat=chat_key):
         return ""
+    rows = [row for row in await db.read(chats.MESSAGES, chat=chat_key) if row.role in ("user", "assistant")]
     lines = await asyncio.to_thread(lambda: [f"{r.role}: {Message.parse(r.role, r.body).text[:2000]}" for r in rows])
     return ends_of("\n".join(lines), 20_000)
 
