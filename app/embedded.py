@@ -9,7 +9,6 @@ from fastapi import FastAPI
 
 from app.agents.models import Choice
 from app.api.common import Identified, client_id
-from app.api.guard import ADMIN
 from app.catalog.entry import VALUE
 from app.catalog.library import Library
 from app.catalog.loader import config_from
@@ -17,6 +16,7 @@ from app.catalog.plugins import Plugin
 from app.core.encoding import Json, as_text, plain
 from app.core.errors import Conflict, error_for
 from app.core.events import Logged, RunFinished
+from app.core.identity import ADMIN, OPERATOR
 from app.core.messages import Message
 from app.core.questions import Decision
 from app.core.redaction import Redactor
@@ -75,7 +75,7 @@ class Narthex:
 
     async def events(self, run_id: str) -> AsyncIterator[Logged]:
         """From the run's start to its end. Each has a `step` and an `event`."""
-        async with aclosing(follow(Identified(self.runtime, ADMIN), Ticket(run_id, ""))) as batches:
+        async with aclosing(follow(Identified(self.runtime, OPERATOR), Ticket(run_id, ""))) as batches:
             async for batch in batches:
                 for logged in batch.events:
                     yield logged
@@ -93,7 +93,9 @@ class Narthex:
     async def decide(self, request_id: str, approved: bool, **more: Any) -> None:
         """`more` may be `arguments`, `feedback` or `content`."""
         request = await self.runtime.approvals.find(ADMIN, request_id)
-        await self.runtime.approvals.decide(Answer(request, Decision("approve" if approved else "deny", **more)))
+        await self.runtime.approvals.decide(
+            OPERATOR, Answer(request, Decision("approve" if approved else "deny", **more))
+        )
 
     async def cancel(self, run_id: str) -> None:
         await self.runtime.cancel(ADMIN, run_id)

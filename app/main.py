@@ -12,24 +12,30 @@ from starlette.routing import Route, WebSocketRoute
 from app.api import (
     agents,
     approvals,
+    audit,
+    changes,
     chats,
     documents,
     errors,
     graph,
     health,
+    keys,
     learning,
     memories,
     runs,
     servers,
+    session,
     speech,
+    usage,
 )
 from app.api.common import Identified
 from app.api.docs import add_docs
+from app.api.door import Door
 from app.api.guard import AGENT_CARDS, OPEN_FOLDERS, OPEN_PATHS, Guard, origins
 from app.api.prefix import Prefix
-from app.api.token import admin_token
 from app.catalog.library import Library
 from app.console import pages
+from app.core.identity import Identity
 from app.core.redaction import Redactor
 from app.core.settings import Settings
 from app.protocols import stream
@@ -37,6 +43,7 @@ from app.protocols.ag_ui import route as ag_ui
 from app.protocols.lazy import Lazy
 from app.protocols.openai import route as openai
 from app.runtime.runtime import Runtime
+from app.team.secret import admin_token
 
 LAZY_PATHS = {
     "acp": ("/acp", "/acp/"),
@@ -63,9 +70,9 @@ def create_app(settings: Settings | None = None, library: Library | None = None)
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with Runtime.open(settings, library) as runtime:
-            app.state.runtime, app.state.drain = runtime, drain
+            app.state.runtime, app.state.drain, app.state.door = runtime, drain, Door(runtime, token)
             for webhook in await runtime.webhooks.pending() if library.resumes else ():
-                lazy["a2a"].start(Identified(runtime, webhook.owner))
+                lazy["a2a"].start(Identified(runtime, Identity(webhook.owner, "agent")))
             try:
                 yield
             finally:
@@ -90,6 +97,7 @@ def create_app(settings: Settings | None = None, library: Library | None = None)
         runs,
         approvals,
         chats,
+        changes,
         documents,
         speech,
         memories,
@@ -97,6 +105,10 @@ def create_app(settings: Settings | None = None, library: Library | None = None)
         learning,
         agents,
         servers,
+        session,
+        keys,
+        usage,
+        audit,
         health,
         pages,
     )
@@ -107,7 +119,7 @@ def create_app(settings: Settings | None = None, library: Library | None = None)
     app.router.routes += [WebSocketRoute(path, lazy["acp"]) for path in LAZY_PATHS["acp"]]
     app.router.routes.append(pages.assets)
     add_docs(app)
-    app.add_middleware(Guard, settings=settings, token=token)
+    app.add_middleware(Guard, settings=settings)
     if allowed := origins(settings.cors_origins):
         # Outside the guard, so that a page may read a refusal, and because a preflight carries no token.
         app.add_middleware(

@@ -11,13 +11,13 @@ from pydantic_ai.messages import UserContent
 from app.agents.answers import CAVEAT
 from app.agents.context import BYTES_PER_TOKEN, READS
 from app.core.errors import Invalid
+from app.core.globs import matches
 from app.core.messages import Message, last_asked
 from app.core.run import Run
 from app.knowledge.documents.document import CHAT, Document, Query, cited
 from app.knowledge.documents.documents import Added, Documents
 from app.knowledge.reading.kinds import NO_TEXT, PDF, TEXT, Unreadable, kind_of
 from app.knowledge.reading.pieces import Passage
-from app.tools.rules import matches
 
 SHARE = 0.5  # of the window, for all of a message's files
 BEST = 10

@@ -156,7 +156,7 @@ class Context:
             for start in range(0, len(data), piece):
                 text = f"{summary}\n{data[start : start + piece].decode(errors='ignore')}"
                 prompt = ModelRequest.user_text_prompt(SUMMARISE.format(text=text))
-                summary = (await ask_once(self._model, self._run, [prompt], length)).text or ""
+                summary = (await ask_once(self._model, self._run.reserve, [prompt], length)).text or ""
         except ModelError as error:
             if not refused_content(error.__cause__):  # an outage is no reason to settle for less for good
                 raise

@@ -20,7 +20,8 @@ from app.tools.scripts import value_of
 from app.tools.tool import Relay, Target, Tool
 
 DIRECT = "(mcp)"
-"""The step's name, which no agent can have."""
+PLAIN = "(plain)"
+"""The names of two steps, which no agent can have."""
 
 
 @dataclass

@@ -7,8 +7,8 @@ from itertools import islice
 from pydantic_ai import ToolReturn
 
 from app.agents.specialists import Consultations
+from app.core.globs import matches
 from app.tools.own import own_tool, text
-from app.tools.rules import matches
 from app.tools.skills import choose, loader, menu
 from app.tools.tool import Invocation, Tool
 from app.tools.toolbox import Toolbox

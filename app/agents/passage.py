@@ -65,7 +65,8 @@ class Passage:
             call, run, call.arguments, False, gate.longest_result, *others, gate.relay, gate.in_script
         )
         self._tool = gate.tool_for(definition)
-        self._preface, self._approved = "", False
+        self._preface = ""
+        self._approved: Decision | None = None
         self._may_have_run = False
 
     async def through(self) -> Message:
@@ -110,7 +111,9 @@ class Passage:
             return True
         if self._rule.rule == "deny":
             return False
-        if self._tool.always_asks or (not self._rule.repeatable and run.effects.in_doubt(call.tool, call.arguments)):
+        if self._tool.always_asks or self._rule.approver == "other":
+            return True
+        if not self._rule.repeatable and run.effects.in_doubt(call.tool, call.arguments):
             return True
         return self._rule.rule == "ask" and not await run.effects.granted(call.tool, self._tool.fingerprint)
 
@@ -126,6 +129,7 @@ class Passage:
             message=f"Run {call.tool}?{doubt}",
             schema=self._definition.parameters_json_schema,
             fingerprint=self._tool.fingerprint,
+            needs_another=self._rule.approver == "other",
         )
         decision = await self._run.ask("approval", question)
         if not decision.approved:
@@ -133,7 +137,7 @@ class Passage:
         await self._look_up()
         if self._rule.rule != "deny" and self._tool.fingerprint != question.fingerprint:
             return call.finish("failed", "The tool changed while its approval was pending, so it was not run.")
-        self._approved = True
+        self._approved = decision
         if self._ctx:
             self._ctx.tool_call_approved = True
         return None if decision.arguments in (None, call.arguments) else await self._edit(decision.arguments or {})
@@ -155,6 +159,8 @@ class Passage:
     async def _execute(self, retries: int = 0) -> Message | None:
         if self._rule.rule == "deny":
             return self._call.finish("denied", "The operator's rules forbid this tool. It was not run.")
+        if self._rule.approver == "other" and (self._approved and self._approved.by) in (None, self._run.owner):
+            return self._call.finish("denied", "The rules ask for the approval of someone else, so it was not run.")
         if self._rule.idempotent and not retries:  # it leaves no intent, and a crash may have cut it off
             self._may_have_run = bool(self._run.recall("tried"))
             if not self._may_have_run:

@@ -4,7 +4,7 @@ A first try, a retry, a fallback, a compaction and a resume all take the same pa
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
@@ -20,7 +20,6 @@ from pydantic_ai.native_tools import WebSearchTool
 
 from app.agents.answers import caveat_in, output_type_for
 from app.agents.attachments import read_attachments
-from app.agents.budget import charge, reserve_call
 from app.agents.context import BYTES_PER_TOKEN, Context, refuse_files, visible
 from app.agents.failures import check_whole, is_overflow, lacks_tools, refused_content, retry_delay
 from app.agents.gate import Gate, Gated
@@ -54,6 +53,7 @@ class Turn:
         self._step, self._run, self._offer, self._instructions, self._role = step, run, offer, instructions, role
         self._relay = Relay(run)
         self._shown: dict[str, Tool] = {}
+        self._charge: Callable[[ModelResponse | None], None] | None = None
         self._retries = 0
         self._shrunk = False
 
@@ -129,7 +129,10 @@ class Turn:
             conversation_id=run.chat_id,
             infer_name=False,
         ) as agent_run:
-            answer = await self._follow(agent_run, gate, model)
+            try:
+                answer = await self._follow(agent_run, gate, model)
+            finally:
+                self._settle(None)
         # Stored with no `await` before the step's own result, or a resume would ask the model again.
         assert agent_run.result
         output = agent_run.result.output
@@ -185,7 +188,7 @@ class Turn:
                     diverged = self._store_results(node.request, gate)
                     if self._run.take_steering() | await self._prepare_request() | diverged:
                         raise StartOver
-                reserve_call(self._run)
+                self._charge = await self._run.reserve(model)
                 if self._step.users_own:  # its capabilities may watch or rewrite the stream
                     async with node.stream(agent_run.ctx) as events:
                         async for event in events:
@@ -197,8 +200,13 @@ class Turn:
                     unstored = self._accept(node.model_response, model)
         return unstored
 
+    def _settle(self, response: ModelResponse | None) -> None:
+        if charge := self._charge:
+            self._charge = None
+            charge(response)
+
     def _accept(self, response: ModelResponse, model: Model) -> ModelResponse | None:
-        charge(self._run, response)
+        self._settle(response)
         check_whole(response, model)
         self._retries, self._shrunk = 0, False
         if not response.tool_calls:

@@ -28,9 +28,9 @@ class AgentView(BaseModel):
 @router.get("/agents", responses=page_example(AGENT))
 async def list_agents(caller: Caller, cursor: Offset = 0, limit: Limit = 1000) -> Page[AgentView]:
     """The agents, flows and specialists that can be named, each with the gateway's tools that it may use."""
-    library = caller.runtime.library
-    await library.toolbox.ready()
-    specialists, catalog = await library.services.roster.refresh(), library.catalog
+    catalog = caller.catalog
+    await catalog.services.toolbox.ready()
+    specialists = await catalog.services.roster.refresh()
     tools = {name: list(step.kit().usable) for name, step in catalog.agent_steps.items()}
     views = [
         AgentView(
@@ -50,7 +50,7 @@ async def list_agents(caller: Caller, cursor: Offset = 0, limit: Limit = 1000) -
             name=name, kind="specialist", description=one.description, server=one.server, tools=[*(one.tools or ())]
         )
         for name, one in specialists.items()
-        if name not in catalog.listed
+        if name not in catalog.listed and catalog.allows(name)
     ]
     return Page(items=views[cursor : cursor + limit], next=next_offset(cursor, limit, len(views)))
 
@@ -58,5 +58,5 @@ async def list_agents(caller: Caller, cursor: Offset = 0, limit: Limit = 1000) -
 @router.get("/agents/{name}/mermaid", response_class=PlainTextResponse, responses=MERMAID)
 async def draw_agent(caller: Caller, name: str) -> str:
     """A flow as a Mermaid flowchart."""
-    catalog = caller.runtime.library.catalog
+    catalog = caller.catalog
     return draw_flow(name, (await catalog.built(catalog.known(name))).step, catalog.flow_named)

@@ -9,6 +9,7 @@ from app.api.common import Caller, Cursor, Limit, Page, example, page, page_exam
 from app.core import questions
 from app.core.encoding import Json
 from app.core.errors import NotFound
+from app.core.identity import Identity
 from app.core.questions import Decision, Kind, Remember
 from app.runtime.approvals import Answer
 from app.runtime.requests import Request
@@ -32,6 +33,7 @@ class RequestView(BaseModel):
     request_id: str
     run_id: str
     chat_id: str
+    owner: str
     step: str
     kind: Kind
     tool: str | None
@@ -41,6 +43,7 @@ class RequestView(BaseModel):
     form: Json | None = Field(alias="schema")
     created_at: float
     expires_at: float | None
+    can_decide: bool = Field(description="False if the caller may only deny it.")
     can_remember: bool
     decision: questions.Verdict | None
 
@@ -67,10 +70,11 @@ class Grant(BaseModel, from_attributes=True):
     expires_at: float | None
 
 
-def view_of(request: Request) -> RequestView:
+def view_of(request: Request, identity: Identity) -> RequestView:
     derived = {
         "step": request.step,
-        "can_remember": bool(request.question.fingerprint),
+        "can_decide": not request.bars(identity),
+        "can_remember": bool(request.question.fingerprint) and not request.question.needs_another,
         "decision": request.decision and request.decision.verdict,
     }
     return RequestView.model_validate(vars(request) | vars(request.announcement) | derived)
@@ -78,15 +82,15 @@ def view_of(request: Request) -> RequestView:
 
 @router.get("/approvals", responses=page_example(REQUEST))
 async def list_requests(caller: Caller, cursor: Cursor = None, limit: Limit = 100) -> Page[RequestView]:
-    """The open requests, oldest first."""
-    requests = await caller.runtime.approvals.open(caller.owner, cursor or "", limit + 1)
-    return page(requests, limit, view_of, lambda request: request.id)
+    """The open requests, oldest first: the caller's own, or for an approver or an admin, their tenant's."""
+    requests = await caller.runtime.approvals.open(caller.identity, cursor or "", limit + 1)
+    return page(requests, limit, lambda request: view_of(request, caller.identity), lambda request: request.id)
 
 
 @router.get("/approvals/{request_id}", responses=example(REQUEST | {"decision": "approve"}))
 async def get_request(caller: Caller, request_id: str) -> RequestView:
     """One request, open or not."""
-    return view_of(await caller.runtime.approvals.find(caller.owner, request_id))
+    return view_of(await caller.runtime.approvals.show(caller.identity, request_id), caller.identity)
 
 
 @router.post(
@@ -95,11 +99,11 @@ async def get_request(caller: Caller, request_id: str) -> RequestView:
 async def decide(caller: Caller, body: Verdict) -> dict[str, str]:
     """Decide a request: 200 once, then 409."""
     approvals = caller.runtime.approvals
-    request = await approvals.find(caller.owner, body.request_id)
+    request = await approvals.show(caller.identity, body.request_id)
     if request.question.kind == "frontend":
         raise NotFound("This is a call to a frontend tool, which only its client can answer.")
     decision = Decision(body.decision, body.arguments, body.feedback, body.content)
-    await approvals.decide(Answer(request, decision, body.remember))
+    await approvals.decide(caller.identity, Answer(request, decision, body.remember))
     return {"request_id": request.id, "run_id": request.run_id, "decision": body.decision}
 
 

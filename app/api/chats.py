@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field, StringConstraints
 from pydantic_ai import ModelResponse
 
@@ -78,9 +78,11 @@ def _view(message: Message) -> MessageView:
 
 
 @router.get("/chats", responses=page_example(SUMMARY))
-async def list_chats(caller: Caller, cursor: Cursor = None, limit: Limit = 50) -> Page[Summary]:
-    """Most recently active first."""
-    rows = await caller.runtime.chats(caller.owner, read_cursor(cursor), limit + 1)
+async def list_chats(
+    caller: Caller, q: Annotated[str, Query(max_length=1000)] = "", cursor: Cursor = None, limit: Limit = 50
+) -> Page[Summary]:
+    """Most recently active first. With `q`, those that have each of its words in their title or their messages."""
+    rows = await caller.runtime.chats(caller.owner, read_cursor(cursor), limit + 1, q)
     return page(rows, limit, Summary.model_validate, lambda row: cursor_at(row.updated_at, row.key))
 
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Depends, Header, Query, Request
 from pydantic import BaseModel, Field
@@ -10,13 +11,18 @@ from sse_starlette import EventSourceResponse
 from starlette.requests import HTTPConnection
 from starlette.types import Message, Send
 
+from app.catalog.catalog import Catalog
 from app.core.encoding import Json, well_formed
-from app.core.errors import Invalid
+from app.core.errors import Forbidden, Invalid
+from app.core.identity import Identity
+from app.core.run import Frontend
+from app.runtime.approvals import Answer
 from app.runtime.runtime import Runtime
 
 T = TypeVar("T")
 Row = TypeVar("Row")
 
+JSON_LINES = "application/jsonl"
 ID = Field(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f\x7f]+$")
 ClientId = Annotated[str, ID]
 IdempotencyKey = Annotated[
@@ -27,16 +33,36 @@ Offset = Annotated[int, Query(ge=0, le=10**9, description="The `next` of the pag
 Cursor = Annotated[str | None, Query(max_length=100, description="The `next` of the page before.")]
 
 
-class Identified(NamedTuple):
+@dataclass(frozen=True)
+class Identified:
     runtime: Runtime
-    owner: str
+    identity: Identity
+
+    @property
+    def owner(self) -> str:
+        return self.identity.owner
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.runtime.library.catalog_of(self.owner)
+
+    async def decide(self, answers: Sequence[Answer], frontend: Frontend | None = None) -> bool:
+        return await self.runtime.approvals.decide_all(self.identity, answers, frontend)
 
 
-async def _identify(request: Request) -> Identified:
-    return Identified(request.app.state.runtime, request.user)
+def _who(may: Callable[[Identity], bool], needed: str) -> Any:
+    async def identify(request: Request) -> Identified:
+        if not may(request.user):
+            raise Forbidden(f"This needs {needed}, and the caller's role is {request.user.role}.")
+        return Identified(request.app.state.runtime, request.user)
+
+    return Depends(identify)
 
 
-Caller = Annotated[Identified, Depends(_identify)]
+Caller = Annotated[Identified, _who(bool, "a key")]
+Person = Annotated[Identified, _who(lambda identity: identity.role != "agent", "a person's key")]
+Admin = Annotated[Identified, _who(lambda identity: identity.role == "admin", "an admin")]
+Operator = Annotated[Identified, _who(lambda identity: identity.operates, "an admin of the default tenant")]
 
 
 def client_id(field: str, id: str) -> str:

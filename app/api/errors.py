@@ -9,9 +9,9 @@ from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
 from app.core.encoding import Json, dumps
-from app.core.errors import Invalid, NarthexError, describe
+from app.core.errors import Invalid, NarthexError, Overloaded, describe
 
-HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+HEADERS = {401: {"WWW-Authenticate": "Bearer"}}
 
 
 class Refusal(HTTPException):
@@ -32,6 +32,7 @@ def respond(error: Exception, scope: Scope) -> Response:
             return respond(Invalid(describe(error.errors())), scope)
         case NarthexError():
             status, code, detail, headers = error.status, error.code, str(error), HEADERS.get(error.status)
+            headers = {"Retry-After": str(error.retry_after)} if isinstance(error, Overloaded) else headers
         case HTTPException():
             status, headers = error.status_code, dict(error.headers or {})
             code, detail = HTTPStatus(status).name.lower(), f"{error.detail}. /docs describes the routes."

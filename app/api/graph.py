@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from app.api.common import Caller, Identified, Limit, Page, example, page_example
+from app.api.common import Caller, Identified, Limit, Operator, Page, example, page_example
 from app.catalog.registry import specialists_for
 from app.core.encoding import Json
 from app.core.errors import NotFound
 from app.knowledge.code.repositories import AFFECTS, CALLERS
-from app.knowledge.graph.schema import EDGES, NodeKind
+from app.knowledge.graph.schema import EDGES, GATEWAY, NodeKind
 from app.knowledge.memory.memory import Viewer
 
 router = APIRouter(prefix="/api", tags=["graph"])
@@ -34,7 +34,11 @@ def _whole(items: list[Json]) -> Page[Json]:
 async def _holders(caller: Identified) -> list[str]:
     await caller.runtime.library.toolbox.ready()
     await caller.runtime.library.services.roster.refresh()
-    return caller.runtime.library.knowledge.holders_for(Viewer(caller.owner))
+    return [*caller.runtime.library.knowledge.holders_for(Viewer(caller.owner)), *[GATEWAY] * _sees_all_tools(caller)]
+
+
+def _sees_all_tools(caller: Identified) -> bool:
+    return caller.identity.operates or caller.catalog is caller.runtime.library.catalog
 
 
 @router.get("/graph/nodes", responses=page_example({"id": "tool:example_add", "kind": "tool", "name": "example_add"}))
@@ -69,13 +73,13 @@ async def about_an_entity(caller: Caller, name: Sought, person: str = "", limit:
 
 @router.get("/graph/specialists", responses=page_example({"name": "example_tools", "tools": ["example_add"]}))
 async def find_specialists(caller: Caller, q: Sought, limit: Limit = 5) -> Page[Json]:
-    return _whole(await specialists_for(caller.runtime.library, q, limit))
+    return _whole(await specialists_for(caller.catalog, q, limit))
 
 
 @router.post(
     "/code/repositories", responses=example(REPOSITORY | {"files": 9, "parsed": 1, "symbols": 80, "skipped": {}})
 )
-async def index_a_folder(caller: Caller, body: Folder) -> Json:
+async def index_a_folder(caller: Operator, body: Folder) -> Json:
     """Only what has changed since the last time is parsed. The folder is on the gateway's machine."""
     code = caller.runtime.library.knowledge.code
     report = await code.index(caller.owner, body.path, body.name)

@@ -53,7 +53,7 @@ async def give_feedback(caller: Caller, run_id: str, body: Feedback) -> Feedback
 @router.get("/api/agents/{name}/failures", responses=example({"instructions": "Be brief.", "runs": []}))
 async def list_failures(caller: Caller, name: str) -> Json:
     """An agent's instructions, and its last 20 runs that failed or were rated bad."""
-    runtime, catalog = caller.runtime, caller.runtime.library.catalog
+    runtime, catalog = caller.runtime, caller.catalog
     if catalog.known(name) not in catalog.agent_steps:
         raise Invalid(f"'{name}' is not one of narthex.yaml's agents that take instructions.")
     ids = [row.id for row in await runtime.db.read(learning.BAD_RUNS, owner=caller.owner, agent=name)]

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
-from app.api.common import Caller, ClientId, Cursor, Identified, Limit, Page, example, page, page_example
-from app.core.errors import Invalid
+from app.api.common import Caller, ClientId, Cursor, Identified, Limit, Page, Person, example, page, page_example
+from app.core.errors import Forbidden, Invalid
 from app.knowledge.memory.memory import Importance, Memory, Note, Text, Viewer
 
 router = APIRouter(prefix="/api/memories", tags=["memory"])
@@ -27,13 +27,21 @@ class Correction(BaseModel, extra="forbid", json_schema_extra={"examples": [{"te
 
 
 async def _find(caller: Identified, id: str) -> Memory:
+    team = Viewer(caller.owner).holder("team")
     return await caller.runtime.library.knowledge.memories.get(
-        id, lambda one: caller.owner == one.owner or one.scope == "team"
+        id, lambda one: caller.owner == one.owner or one.holder == team
     )
 
 
+async def _own(caller: Identified, id: str) -> Memory:
+    memory = await _find(caller, id)
+    if memory.owner != caller.owner and not caller.identity.administers(memory.owner):
+        raise Forbidden("Only its author or an admin can change a team's memory.")
+    return memory
+
+
 @router.post("", responses=example(MEMORY))
-async def remember(caller: Caller, body: Told) -> Memory:
+async def remember(caller: Person, body: Told) -> Memory:
     """It supersedes the memory that it `replaces`, or the one with the same `subject`."""
     viewer = Viewer(caller.owner, body.person, body.chat_id)
     return (await caller.runtime.library.knowledge.memories.remember(viewer, body))[0]
@@ -67,13 +75,13 @@ async def get_memory(caller: Caller, id: str) -> Memory:
 
 
 @router.patch("/{id}", responses=example(MEMORY))
-async def correct_memory(caller: Caller, id: str, body: Correction) -> Memory:
+async def correct_memory(caller: Person, id: str, body: Correction) -> Memory:
     values = body.model_dump(exclude_none=True) | {"updated_at": time.time()}
-    return await caller.runtime.library.knowledge.memories.change(await _find(caller, id), **values)
+    return await caller.runtime.library.knowledge.memories.change(await _own(caller, id), **values)
 
 
 @router.delete("/{id}", responses=example({"deleted": MEMORY["id"]}))
-async def forget(caller: Caller, id: str) -> dict[str, str]:
+async def forget(caller: Person, id: str) -> dict[str, str]:
     """With those that it superseded."""
-    await caller.runtime.library.knowledge.memories.forget(await _find(caller, id))
+    await caller.runtime.library.knowledge.memories.forget(await _own(caller, id))
     return {"deleted": id}

@@ -5,6 +5,7 @@ from starlette.responses import PlainTextResponse
 
 from app.api.common import MERMAID, Caller, Cursor, Limit, Page, example, page, page_example
 from app.flow.mermaid import draw_run
+from app.flow.outline import StepView
 from app.runtime.runtime import RunView
 
 router = APIRouter(tags=["runs"])
@@ -20,6 +21,7 @@ RUN = {
     "created_at": 1798900000.0,
     "updated_at": 1798900002.0,
 }
+STEP = {"step": "panel/reviewer", "parent": "panel", "status": "completed", "after": [], "output_tokens": 31}
 
 
 @router.get("/runs", responses=page_example(RUN))
@@ -39,8 +41,13 @@ async def get_run(caller: Caller, run_id: str) -> RunView:
 @router.get("/runs/{run_id}/mermaid", response_class=PlainTextResponse, responses=MERMAID)
 async def draw(caller: Caller, run_id: str) -> str:
     """The steps that the run has taken so far, as a Mermaid flowchart."""
-    run = await caller.runtime.run(caller.owner, run_id)
-    return draw_run(run.agent, run.status, await caller.runtime.outline(run.id))
+    return draw_run(await caller.runtime.steps(caller.owner, run_id))
+
+
+@router.get("/runs/{run_id}/steps", responses=page_example(STEP))
+async def list_steps(caller: Caller, run_id: str) -> Page[StepView]:
+    """The run as its first step, then those below it so far, then those that are only planned."""
+    return Page(items=list((await caller.runtime.steps(caller.owner, run_id)).values()), next=None)
 
 
 @router.post("/runs/{run_id}/cancel", responses=example(RUN | {"status": "cancelled", "output": None}))

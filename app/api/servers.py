@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
-from app.api.common import Caller, Limit, Offset, Page, example, next_offset, page_example
+from app.api.common import Caller, Limit, Offset, Operator, Page, example, next_offset, page_example
 from app.catalog.library import Library
 from app.tools.mcp.masking import masked
 from app.tools.mcp.server import State
@@ -72,7 +72,7 @@ def _servers(library: Library) -> list[ServerView]:
 
 
 @router.get("/config", responses=page_example(SERVER))
-async def list_servers(caller: Caller, cursor: Offset = 0, limit: Limit = 1000) -> Page[ServerView]:
+async def list_servers(caller: Operator, cursor: Offset = 0, limit: Limit = 1000) -> Page[ServerView]:
     """Each server's state, and its entry with secrets masked."""
     servers = _servers(caller.runtime.library)
     return Page(items=servers[cursor : cursor + limit], next=next_offset(cursor, limit, len(servers)))
@@ -83,17 +83,17 @@ async def list_tools(
     caller: Caller, q: Annotated[str, Query(max_length=2000)] = "", cursor: Offset = 0, limit: Limit = 1000
 ) -> Page[ToolView]:
     """The tools of the servers and APIs, best first when `q` is given."""
-    library = caller.runtime.library
-    await library.toolbox.ready()
-    listed = {name: tool for source in library.toolbox.sources.values() for name, tool in source.items()}
-    tools = await library.toolbox.search.rank(q, listed, cursor + limit + 1) if q.strip() else list(listed.values())
+    toolbox = caller.catalog.services.toolbox
+    await toolbox.ready()
+    listed = {name: tool for source in toolbox.sources.values() for name, tool in source.items()}
+    tools = await toolbox.search.rank(q, listed, cursor + limit + 1) if q.strip() else list(listed.values())
     views = [
         ToolView(
             name=tool.name,
             server=tool.server,
             tool=tool.own_name,
             description=tool.definition.description or "",
-            rule=rule_for(tool, library.services.rules).rule,
+            rule=rule_for(tool, toolbox.equipment.rules).rule,
         )
         for tool in tools[cursor : cursor + limit]
     ]
@@ -104,10 +104,10 @@ async def list_tools(
     "/reload",
     responses=example({"started": ["example"], "restarted": [], "stopped": [], "servers": [SERVER], "apis": []}),
 )
-async def reload(caller: Caller) -> Reloaded:
+async def reload(caller: Operator) -> Reloaded:
     """Read `mcp.json` and `narthex.yaml` again. If either is faulty the answer is 422, and nothing changes."""
     library = caller.runtime.library
-    changes = await library.reload()
+    changes = await caller.runtime.reload(caller.identity)
     await library.pool.settle()
     await library.toolbox.ready()
     apis = [

@@ -19,13 +19,13 @@ from app.catalog.modules import load_object
 from app.catalog.specs import FRONT_AGENT, SHELVED, AgentSpec, Config
 from app.core.encoding import Json, dumps
 from app.core.errors import ConfigError
+from app.core.globs import matches
 from app.core.redaction import secrets_in
 from app.core.run import Run, Step
 from app.flow.flow import as_step
 from app.flow.leaves import Named
 from app.orchestration.front import Planning
 from app.tools.mcp.config import expand
-from app.tools.rules import matches
 from app.tools.tool import Tool
 
 OUTPUT_RETRIES = 3

@@ -6,10 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic_ai.messages import ModelRequest, SystemPromptPart
 from pydantic_ai.models import Model
 
-from app.agents.direct import DIRECT, call_directly, call_for_a_flow
+from app.agents.context import visible
+from app.agents.direct import DIRECT, PLAIN, call_directly, call_for_a_flow
 from app.agents.kit import Wishes
+from app.agents.models import ask_once
 from app.agents.specialists import Consultation
 from app.agents.step import AgentStep, Services
 from app.catalog.agents import Agents
@@ -19,8 +22,10 @@ from app.catalog.plugins import Shelf
 from app.catalog.specs import FRONT_AGENT, Config
 from app.core.encoding import Json
 from app.core.errors import NotFound, nearest
+from app.core.globs import matches
 from app.core.loading import importing
-from app.core.run import Step
+from app.core.messages import last_asked
+from app.core.run import Run, Step
 from app.flow.checking import Misfit, Signature
 from app.flow.flow import Flow
 from app.flow.leaves import Named
@@ -36,8 +41,16 @@ MOST_TOOLS = 40
 
 class Catalog:
     def __init__(
-        self, config: Config, folder: Path, services: Services, shelf: Shelf, equipment: Equipment | None = None
+        self,
+        config: Config,
+        folder: Path,
+        services: Services,
+        shelf: Shelf,
+        equipment: Equipment | None = None,
+        nameable: Sequence[str] = ("*",),
     ) -> None:
+        """`nameable` are globs for what a client may ask for, besides the front agent."""
+        self._nameable = [FRONT_AGENT, *nameable]
         self.config, self.limits, self.shelf = config, config.limits, shelf
         self.source = config.model_dump_json(include=PINNED, exclude_defaults=True)
         """What a run pins."""
@@ -52,7 +65,8 @@ class Catalog:
     def build_all(self, listed: Sequence[str] = ()) -> None:
         """It blocks. `listed` are shelved flows."""
         names = [*self.config.agents, *self.config.flows, *listed]
-        self.listed = {name: self._explained(partial(self._builder.build, name)).description for name in names}
+        built = {name: self._explained(partial(self._builder.build, name)) for name in names}
+        self.listed = {name: one.description for name, one in built.items() if self.allows(name)}
         for place, name in self.config.orchestrator.names.items():
             self._explained(partial(self._builder.build, name), ("orchestrator", *place))
 
@@ -65,18 +79,21 @@ class Catalog:
 
     @property
     def agent_steps(self) -> dict[str, AgentStep]:
-        steps = {name: self._builder.built[name].step for name in self.config.agents}
+        steps = {name: self._builder.built[name].step for name in self.config.agents if self.allows(name)}
         return {name: step for name, step in steps.items() if isinstance(step, AgentStep)}
+
+    def allows(self, name: str) -> bool:
+        return matches([name], self._nameable)
 
     def has(self, name: str) -> bool:
         config, specialists = self.config, self.services.roster.specialists
-        return self.shelf.has(name) or any(
-            name in some for some in (config.agents, config.flows, config.specialists, specialists)
-        )
+        sections = config.agents, config.flows, config.specialists, specialists
+        return self.allows(name) and (self.shelf.has(name) or any(name in section for section in sections))
 
     def known(self, name: str) -> str:
         if not self.has(name):
-            close = get_close_matches(name, [*self.shelf.flows, *self.shelf.specialists], n=1, cutoff=0.8)
+            shelved = list(filter(self.allows, [*self.shelf.flows, *self.shelf.specialists]))
+            close = get_close_matches(name, shelved, n=1, cutoff=0.8)
             raise NotFound(f"agent: no agent '{name}'. {nearest(name, [*self.listed, *close])}")
         return name
 
@@ -89,12 +106,24 @@ class Catalog:
         if built := self._builder.built.get(name):
             return isinstance(built.step, AgentStep | Consultation)
         spec = self.config.agents.get(name)
-        return not (spec.python or spec.a2a) if spec else name not in (DIRECT, *self.config.flows, *self.shelf.flows)
+        return (
+            not (spec.python or spec.a2a)
+            if spec
+            else name not in (DIRECT, PLAIN, *self.config.flows, *self.shelf.flows)
+        )
 
     async def built(self, name: str) -> Built:
         if name == DIRECT:
             return Built(partial(call_directly, self.services), Signature(), "")
+        if name == PLAIN:
+            return Built(self._reply_plainly, Signature(), "")
         return self._builder.built.get(name) or await self._off_loop(partial(self._builder.build, name))
+
+    async def _reply_plainly(self, run: Run, _input: Any) -> str:
+        """One request to an agent's model, with no tools and only the client's instructions."""
+        history = [ModelRequest([SystemPromptPart(item["value"])]) for item in run.frontend.context]
+        model = await self.model_of(last_asked(run.chat).notes[PLAIN])
+        return (await ask_once(model, run.reserve, [*history, *(m.body for m in visible(run.chat))], None)).text or ""
 
     async def _off_loop(self, work: Callable[[], T]) -> T:
         return await importing(partial(self._explained, work))

@@ -51,7 +51,10 @@ class Outfitter:
         own += [*self.commands.tools, script_tool(self.commands.sandbox.spec)] if self.commands else []
         own += Web(config.web or WebSpec()).tools if workspace or config.web else []
         has_program = self.commands.sandbox.has if self.commands else Equipment.has_program
-        return Equipment(self._servers, config.openapi, config.approvals, own, workspace, *self._skills, has_program)
+        shares = {name: tenant.tools for name, tenant in config.tenants.items()}
+        return Equipment(
+            self._servers, config.openapi, config.approvals, own, workspace, *self._skills, has_program, shares
+        )
 
     @cached_property
     def commands(self) -> "Commands | None":

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import TypeVar
 from urllib.parse import urlsplit
 
 from cachetools import LRUCache
+from pydantic_ai import BinaryContent
 
-from app.agents.models import Choice, Models
+from app.agents.models import Choice, Models, Reserve
 from app.agents.specialists import Roster
 from app.agents.step import Services
 from app.catalog.builtin import BUILTIN
@@ -21,8 +23,10 @@ from app.catalog.modules import load_object
 from app.catalog.plugins import Finding, Plugin, Shelf, stock
 from app.catalog.registry import of_the_registry
 from app.catalog.specs import Config
+from app.catalog.tenancy import EVICTED, narrowed, profiles_for
 from app.core.encoding import Json
-from app.core.errors import ConfigError, NoModel
+from app.core.errors import ConfigError, Forbidden, NoModel
+from app.core.identity import DEFAULT_TENANT, tenant_of
 from app.core.loading import freeze, importing
 from app.core.redaction import Redactor, secrets_in
 from app.core.settings import Settings
@@ -51,8 +55,11 @@ INDEX_SECONDS = 0.5  # servers that connect together are indexed together
 
 class Library:
     catalog: Catalog
+    """Whole. A tenant has its own."""
     outfitter: Outfitter
     read_at: float
+    reserve: Callable[[str, str], Reserve]
+    """Charges an owner for the model calls of a chore."""
 
     def __init__(
         self,
@@ -81,16 +88,16 @@ class Library:
         self._fence = Fence(settings.data_dir / "fence.json" if serving else None)
         self._config, self._plugin = config, plugin or Plugin()
         self.plugins: list[Finding] = []
-        self.documents = Documents(
-            settings, self.toolbox.search.embedder, self.models.describe, self._offer_search, redact
-        )
+        self.documents = Documents(settings, self.toolbox.search.embedder, self._describe, self._offer_search, redact)
         self.voice = Voice(settings)
         self.knowledge = Knowledge(settings, self.documents, self.toolbox.search.embedder, redact, self._offer_code)
         self.knowledge.graph.families["registry"] = of_the_registry(self)
         roster = Roster(self.toolbox)
         self.services = Services(settings, self.models, self.toolbox, roster, redact, self.documents, self.knowledge)
         self.toolbox.offer(search_tool(self.documents), *memory_tools(self.knowledge), *code_tools(self.knowledge.code))
-        self._older: LRUCache[str, Catalog] = LRUCache(16)
+        self._tenants: dict[str, Catalog] = {}
+        self._services: dict[str, Services] = {}
+        self._older: LRUCache[tuple[str, str], Catalog] = LRUCache(16)
         self._reloading = asyncio.Lock()
 
     @asynccontextmanager
@@ -124,8 +131,11 @@ class Library:
     async def reload(self) -> dict[str, list[str]]:
         """Read both files again. If either is faulty, nothing changes."""
         async with self._reloading:
-            self.catalog, self.outfitter, equipment, self.plugins = await importing(self._read)
-            self.services.roster.profiles = {**self.catalog.shelf.specialists, **self.catalog.config.specialists}
+            self.catalog, self._tenants, self.outfitter, equipment, self.plugins = await importing(self._read)
+            config, shelved = self.catalog.config, self.catalog.shelf.specialists
+            self.services.roster.profiles = {**shelved, **config.specialists}
+            for name, services in self._services.items():
+                services.roster.profiles = profiles_for(config, shelved, config.tenants.get(name, EVICTED))
             self._adopt(self.catalog.config)
             self._older.clear()
             self.read_at = time.time()
@@ -141,6 +151,9 @@ class Library:
 
         self.knowledge.memories.spec = config.memory
         self.toolbox.offer(*memory_tools(self.knowledge))
+
+    async def _describe(self, model: Choice | None, owner: str, picture: BinaryContent) -> str:
+        return await self.models.describe(model, self.reserve(owner, "(documents)"), picture)
 
     def _offer_code(self) -> None:
         self.toolbox.offer(*code_tools(self.knowledge.code))
@@ -176,7 +189,7 @@ class Library:
         config = read_config(self._settings.config_dir / "narthex.yaml")
         return self._shelf(config, Outfitter(self._settings, config, {}, self._fence))[1]
 
-    def _read(self) -> tuple[Catalog, Outfitter, Equipment, list[Finding]]:
+    def _read(self) -> tuple[Catalog, dict[str, Catalog], Outfitter, Equipment, list[Finding]]:
         folder, environment = self._settings.config_dir.resolve(), self._settings.environment
         extra = {name: entry_for(name, written, folder, environment) for name, written in self._extra_servers.items()}
         try:
@@ -188,7 +201,13 @@ class Library:
             equipment = outfitter.equipment([*shelf.tools.values(), *voiced])
             catalog = Catalog(config, folder, self.services, shelf, equipment)
             catalog.build_all(list(self._plugin.steps))
-            return catalog, outfitter, equipment, findings
+            tenants = {
+                name: Catalog(narrowed(config, one), folder, self._services_of(name), shelf, equipment, one.agents)
+                for name, one in config.tenants.items()
+            }
+            for own in tenants.values():
+                own.build_all(list(self._plugin.steps))
+            return catalog, tenants, outfitter, equipment, findings
         except ConfigError as error:
             raise ConfigError(self.redact(str(error))) from None
 
@@ -203,15 +222,29 @@ class Library:
         except ValueError as error:
             raise ConfigError(f"steps: {error}.") from None
 
-    def pinned(self, source: str) -> Catalog:
+    def _services_of(self, tenant: str) -> Services:
+        """They outlast a reload, so that a run which began before it is held to the tools and rules after it."""
+        if tenant not in self._services:
+            portion = self.toolbox.portion(tenant)
+            self._services[tenant] = replace(self.services, toolbox=portion, roster=Roster(portion))
+        return self._services[tenant]
+
+    def has_tenant(self, name: str) -> bool:
+        return name == DEFAULT_TENANT or name in self._tenants
+
+    def catalog_of(self, owner: str) -> Catalog:
+        if self.has_tenant(tenant := tenant_of(owner)):
+            return self._tenants.get(tenant, self.catalog)
+        raise Forbidden(f"The tenant '{tenant}' is not in narthex.yaml.")
+
+    def pinned(self, owner: str, source: str) -> Catalog:
         """The catalog that a run began with."""
-        if source == self.catalog.source:
-            return self.catalog
-        if source not in self._older:
-            self._older[source] = Catalog(
-                Config.model_validate_json(source),
-                self._settings.config_dir.resolve(),
-                self.services,
-                self.catalog.shelf,
-            )
-        return self._older[source]
+        tenant = tenant_of(owner)
+        current = self.catalog_of(owner) if self.has_tenant(tenant) else None
+        if current and source == current.source:
+            return current
+        if (tenant, source) not in self._older:
+            config, folder = Config.model_validate_json(source), self._settings.config_dir.resolve()
+            services = current.services if current else self._services_of(tenant)
+            self._older[tenant, source] = Catalog(config, folder, services, self.catalog.shelf)
+        return self._older[tenant, source]

@@ -4,39 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from app.agents.profiles import Profile
-from app.catalog.specs import SHELVED, AgentSpec, Config, FixerRule, PluginRules, Shared
+from app.catalog.specs import SHELVED, Config, Shared
 from app.core.errors import ConfigError, describe, nearest
-from app.core.run import Limits
 from app.core.spec import YamlLoader
-from app.knowledge.spec import DocumentsSpec, GraphSpec, MediaSpec, MemorySpec
-from app.orchestration.spec import OrchestratorSpec, Route
-from app.sandbox.spec import SandboxSpec
-from app.tools.openapi.spec import ApiSpec
-from app.tools.rules import Rule
-from app.tools.web import WebSpec
 
-SECTIONS: dict[object, type[BaseModel]] = {
-    "agents": AgentSpec,
-    "approvals": Rule,
-    "limits": Limits,
-    "fixers": FixerRule,
-    "openapi": ApiSpec,
-    "sandbox": SandboxSpec,
-    "web": WebSpec,
-    "documents": DocumentsSpec,
-    "media": MediaSpec,
-    "memory": MemorySpec,
-    "graph": GraphSpec,
-    "specialists": Profile,
-    "orchestrator": OrchestratorSpec,
-    "plugins": PluginRules,
-}
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -89,14 +65,22 @@ def _read(path: Path, model: type[M], loader: Any) -> M:
 def _with_hint(problem: Mapping[str, Any]) -> Mapping[str, Any]:
     place = problem["loc"]
     if problem["type"] == "extra_forbidden":
-        model = Route if place[1:2] == ("routes",) and place[2:] else SECTIONS[place[0]] if place[1:] else Config
-        return {**problem, "msg": f"unknown key. {nearest(str(place[-1]), model.model_fields)}"}
+        return {**problem, "msg": f"unknown key. {nearest(str(place[-1]), _keys_at(Config, place[:-1]))}"}
     if isinstance(problem["input"], str) and ":\N{NO-BREAK SPACE}" in problem["input"]:
         return {**problem, "msg": "a no-break space follows a colon. Type an ordinary space"}
     if problem["type"] == "literal_error":
         choices = re.findall(r"'(\w+)'", problem["ctx"]["expected"])
         return {**problem, "msg": f"'{problem['input']}' is not valid. {nearest(str(problem['input']), choices)}"}
     return problem
+
+
+def _keys_at(kind: Any, place: Sequence[str | int]) -> list[str]:
+    """The keys that the part of the config at this place may have."""
+    if isinstance(kind, type) and issubclass(kind, BaseModel):
+        field = kind.model_fields.get(str(place[0])) if place else None
+        return _keys_at(field.annotation, place[1:]) if field else list(kind.model_fields)
+    inside = place[1:] if get_origin(kind) in (list, dict) else place
+    return [key for part in get_args(kind) for key in _keys_at(part, inside)]
 
 
 def misplaced(path: Path, place: Sequence[str | int], reason: str) -> ConfigError:

@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 from app.agents.profiles import Profile
 from app.catalog.loader import read_shared
 from app.catalog.specs import PluginRules
+from app.core.globs import matches
 from app.flow.flow import Operator, as_step
 from app.tools.functions import function_tool
-from app.tools.rules import matches
 from app.tools.tool import Tool
 from app.tools.workshop import Workshop
 

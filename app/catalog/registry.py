@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from app.catalog.catalog import Catalog
 from app.core.encoding import Json, digest
 from app.knowledge.code.repositories import CODE, holder_of
 from app.knowledge.graph.graph import Family
-from app.knowledge.graph.schema import EVERYONE, Edge, Node, Source
+from app.knowledge.graph.schema import GATEWAY, Edge, Node, Source
 from app.tools.skills import choose
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def _members(library: "Library") -> tuple[list[Node], list[Edge]]:
     for name, step in catalog.agent_steps.items():
         used[name] = [*(f"tool:{tool}" for tool in step.kit().usable), *map(id_of, agents[name].delegates)]
         used[name] += [f"skill:{skill}" for skill in choose(skills, step.wishes.skills)]
-    nodes = [Node(id, EVERYONE, id.partition(":")[2], {"description": text[:300]}) for id, text in about.items()]
+    nodes = [Node(id, GATEWAY, id.partition(":")[2], {"description": text[:300]}) for id, text in about.items()]
     return nodes, [Edge(id_of(name), id, "uses") for name, ids in used.items() for id in ids]
 
 
@@ -63,18 +64,17 @@ async def _implementations(library: "Library") -> list[Edge]:
     return edges
 
 
-async def specialists_for(library: "Library", task: str, limit: int) -> list[Json]:
+async def specialists_for(catalog: Catalog, task: str, limit: int) -> list[Json]:
     """Those who have the tools that best fit the task, the most specialised first."""
-    await library.toolbox.ready()
-    await library.services.roster.refresh()
-    graph, scores, through = library.knowledge.graph, dict[str, float](), dict[str, list[str]]()
-    best = await library.toolbox.search.rank(task, library.toolbox.tools, 10)
-    for rank, tool in enumerate(
-        await graph.get((*CODE, *REGISTRY), [EVERYONE], [f"tool:{tool.name}" for tool in best])
-    ):
-        for agent in await graph.walk([EVERYONE], [tool], ["uses"], inward=True):
+    toolbox, roster = catalog.services.toolbox, catalog.services.roster
+    await toolbox.ready()
+    await roster.refresh()
+    graph, scores, through = catalog.knowledge.graph, dict[str, float](), dict[str, list[str]]()
+    best = await toolbox.search.rank(task, toolbox.tools, 10)
+    for rank, tool in enumerate(await graph.get((*CODE, *REGISTRY), [GATEWAY], [f"tool:{tool.name}" for tool in best])):
+        for agent in await graph.walk([GATEWAY], [tool], ["uses"], inward=True):
             scores[agent["name"]] = scores.get(agent["name"], 0) + 1 / (rank + 1)
             through.setdefault(agent["name"], []).append(tool["name"])
-    specialists = library.services.roster.specialists
-    ordered = sorted(scores, key=lambda name: (name not in specialists, -scores[name]))
+    specialists = roster.specialists
+    ordered = sorted(filter(catalog.has, scores), key=lambda name: (name not in specialists, -scores[name]))
     return [{"name": name, "tools": through[name]} for name in ordered[:limit]]

@@ -14,6 +14,7 @@ from app.core.spec import ONE_OR_MANY, ModelName, ObjectSchema, Reference, Spec,
 from app.knowledge.spec import DocumentsSpec, GraphSpec, MediaSpec, MemorySpec
 from app.orchestration.spec import OrchestratorSpec
 from app.sandbox.spec import SandboxSpec
+from app.team.spec import Budget, OidcSpec, Price, RateLimit, Retention, Tenant, TenantName, WebhookSpec
 from app.tools.openapi.spec import ApiSpec
 from app.tools.rules import Rule
 from app.tools.web import WebSpec
@@ -120,6 +121,13 @@ class Config(Shared):
     memory: MemorySpec = Field(default_factory=MemorySpec)
     graph: GraphSpec = Field(default_factory=GraphSpec)
     media: MediaSpec = Field(default_factory=MediaSpec)
+    tenants: dict[TenantName, Tenant] = {}
+    oidc: OidcSpec | None = None
+    budgets: list[Budget] = []
+    prices: dict[str, Price] = {}
+    rate_limits: list[RateLimit] = []
+    webhooks: list[WebhookSpec] = []
+    retention: Retention = Field(default_factory=Retention)
 
     @model_validator(mode="after")
     def _fixers_exist(self) -> "Config":

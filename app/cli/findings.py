@@ -7,7 +7,7 @@ from app.agents.models import can_search
 from app.agents.step import AgentStep
 from app.catalog.library import Library
 from app.core.errors import NoModel, Unavailable
-from app.tools.rules import matches
+from app.core.globs import matches
 from app.tools.toolbox import Equipment
 from app.tools.workspace.notes import NOTES, read_note
 

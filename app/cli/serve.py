@@ -3,24 +3,29 @@
 import logging
 import socket
 import sys
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from functools import partial
 
 import uvicorn
 from fastapi import FastAPI
 from sse_starlette.sse import AppStatus
 
-from app.api.token import Token, admin_token
+from app.api.guard import LOOPBACK
 from app.catalog.library import Library
 from app.cli.environment import prepare
 from app.core.errors import ConfigError
 from app.demo.model import EXAMPLE_SERVER, demo_model
 from app.main import create_app
+from app.team.secret import Kept, admin_token
 
 
 class Server(uvicorn.Server):
     """Runs the lifespan itself: a bad config is then one plain line, and runs drain before their streams are closed."""
 
-    def __init__(self, app: FastAPI, host: str, port: int, greeting: str, largest: int) -> None:
+    def __init__(
+        self, app: FastAPI, host: str, port: int, greeting: Callable[[FastAPI], Awaitable[str]], largest: int
+    ) -> None:
         options = {"lifespan": "off", "log_config": None, "access_log": False, "timeout_graceful_shutdown": 1}
         super().__init__(uvicorn.Config(app, host, port, ws_max_size=largest, **options))  # type: ignore[arg-type]
         self._app, self._greeting, self._lifespan = app, greeting, AsyncExitStack()
@@ -29,7 +34,7 @@ class Server(uvicorn.Server):
         AppStatus.enable_automatic_graceful_drain = False  # or the signal would end the MCP SDK's streams at once
         await self._lifespan.enter_async_context(self._app.router.lifespan_context(self._app))
         await super().startup(sockets)
-        print(self._greeting, flush=True)
+        print(await self._greeting(self._app), flush=True)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         async with self._lifespan:
@@ -47,7 +52,12 @@ def run(host: str, port: int, demo: bool) -> int:
     )
     shown_host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     url = str(settings.public_url or f"http://{shown_host}:{listener.getsockname()[1]}").rstrip("/")
-    greeting = _greeting(url, admin_token(settings))
+    token = admin_token(settings)
+    # Whoever reads the log could use the link, so one that others can reach isn't printed at every start.
+    private = sys.stdout.isatty() or (
+        host in (*LOOPBACK, "::1") and not (settings.public_url or settings.allowed_hosts)
+    )
+    greeting = partial(_greeting, url, token, private or token.fresh)
     Server(create_app(settings, library), host, port, greeting, settings.max_request_bytes).run([listener])
     return 0
 
@@ -62,10 +72,9 @@ def _bind(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _greeting(url: str, token: Token) -> str:
+async def _greeting(url: str, token: Kept, linked: bool, app: FastAPI) -> str:
     lines = [f"Narthex is serving at {url}"]
-    # A token that is printed at every start would end up in every log.
-    if token.fresh or (token.file and sys.stdout.isatty()):
-        lines.append(f"Sign in to the API's page: {url}/docs#token={token.value}")
+    if linked:
+        lines.append(f"Sign in, once and within 15 minutes: {url}/#token={await app.state.door.new_code()}")
     lines.append(f"The token is in {token.file or 'NARTHEX_TOKEN'}.")
     return "\n".join(lines)

@@ -37,6 +37,14 @@ class TooLarge(NarthexError):
 class Overloaded(NarthexError):
     status, code = 429, "too_many_runs"
 
+    def __init__(self, detail: str, retry_after: int = 1) -> None:
+        super().__init__(detail)
+        self.retry_after = retry_after
+
+
+class RateLimited(Overloaded):
+    code = "rate_limited"
+
 
 class Unavailable(NarthexError):
     status, code = 503, "unavailable"
@@ -72,6 +80,14 @@ class Fatal(NarthexError):
 
 class LimitReached(Fatal):
     code = "limit_reached"
+
+
+class BudgetExceeded(Fatal):
+    status, code, warning = 402, "budget_exceeded", "budget_low"
+
+
+class Blocked(Fatal):
+    status, code, warning = 403, "blocked_by_guardrail", "guardrail_flag"
 
 
 class ReplayError(Fatal):

@@ -25,6 +25,15 @@ class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
     seconds: float = 0
+    dollars: float | None = None
+    """For the calls whose price is known."""
+
+    def add(self, other: "Usage") -> None:
+        self.model_calls += other.model_calls
+        self.input_tokens += other.input_tokens
+        self.output_tokens += other.output_tokens
+        if other.dollars is not None:
+            self.dollars = round((self.dollars or 0) + other.dollars, 10)
 
 
 @dataclass(frozen=True)
@@ -181,7 +190,19 @@ class ApprovalRequired:
 class ApprovalResolved:
     request_id: str
     decision: Verdict
+    by: str | None = None
+    arguments: Json | None = None
+    """Those that the call is to run with, if they were edited."""
     type: Literal["approval_resolved"] = "approval_resolved"
+
+
+@dataclass
+class Warned:
+    """A budget is running low, or a guardrail has seen something. The run goes on."""
+
+    code: str
+    detail: str
+    type: Literal["warning"] = "warning"
 
 
 @dataclass
@@ -207,6 +228,7 @@ Event = Annotated[
     | ToolResult
     | ApprovalRequired
     | ApprovalResolved
+    | Warned
     | StateChanged,
     Discriminator("type"),
 ]

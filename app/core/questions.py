@@ -25,6 +25,8 @@ class Question:
     """The tool's definition and origin when it was asked about."""
     key: str | None = None
     """What the server that asks calls this question."""
+    needs_another: bool = False
+    """The run's own owner may not approve it."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Decision:
     content: Any = None
     reply: Json | None = None
     """The `id` and `text` of the message that gave it, so that a repeat of that message decides nothing else."""
+    by: str | None = None
+    """The owner who gave it."""
 
     @property
     def approved(self) -> bool:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt
+from pydantic_ai import ModelResponse
+from pydantic_ai.models import Model
 
 from app.core.encoding import Json
 from app.core.events import Event, Usage
@@ -59,6 +61,9 @@ class Run(Protocol):
     def usage(self) -> Usage: ...
     @property
     def frontend(self) -> Frontend: ...
+
+    async def reserve(self, model: Model) -> Callable[[ModelResponse | None], None]:
+        """Count a model call against the limits and budgets. Give its response, or None, to what this returns."""
 
     @property
     def directory(self) -> "Directory": ...

@@ -53,6 +53,7 @@ class Settings(BaseSettings):
     embedding_model: str | None = None
     offline: bool = False
     token: SecretStr | None = None
+    secret_key: Annotated[SecretStr, Field(min_length=32)] | None = None
     config_dir: Path = Field(default_factory=Path.cwd)
     data_dir: Path = Path(".narthex")
     database_url: Annotated[str, AfterValidator(_sqlite_only)] | None = Field(None, repr=False)
@@ -91,6 +92,10 @@ class Settings(BaseSettings):
     @property
     def token_path(self) -> Path:
         return self.data_dir / "token"
+
+    @property
+    def secret_path(self) -> Path:
+        return self.data_dir / "secret"
 
     @property
     def cache_path(self) -> Path:

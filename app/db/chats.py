@@ -1,7 +1,10 @@
 """Statements on chats and what is kept with them."""
 
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Select, delete, exists, func, insert, select, tuple_, update
 from sqlalchemy import bindparam as given
-from sqlalchemy import delete, func, insert, select, tuple_, update
 
 from app.db.tables import chats, messages, outputs
 
@@ -18,9 +21,26 @@ RECENT = (
     .limit(given("limit"))
 )
 
+
+def mentioning(words: Sequence[str]) -> Select[Any]:
+    """`RECENT`, of the chats that have each of the folded words in their title or in a message."""
+    said = exists().where(messages.c.chat_key == chats.c.key)
+    return RECENT.where(
+        *(
+            chats.c.title.icontains(word, autoescape=True)
+            | said.where(messages.c.words.contains(word, autoescape=True))
+            for word in words
+        )
+    )
+
+
 ADD_MESSAGE = insert(messages)
 PLACE_MESSAGE = update(messages).where(messages.c.key == given("message"))
-MESSAGES = select(messages).where(messages.c.chat_key == given("chat")).order_by(messages.c.key)
+MESSAGES = (
+    select(*(column for column in messages.c if column.name != "words"))
+    .where(messages.c.chat_key == given("chat"))
+    .order_by(messages.c.key)
+)
 
 ADD_OUTPUT = insert(outputs)
 READ_OUTPUT = select(func.substr(outputs.c.text, given("start"), given("length"))).where(

@@ -47,7 +47,7 @@ CURRENT = (
     .limit(1000)
 )
 RECENT_OF_OWNER = (
-    _shown.where((_c.owner == given("owner")) | (_c.scope == "team"), _c.id < given("before"))
+    _shown.where((_c.owner == given("owner")) | (_c.holder == given("team")), _c.id < given("before"))
     .order_by(_c.id.desc())
     .limit(given("limit"))
 )

@@ -1,15 +1,19 @@
 """Statements on requests for a decision, and on the grants that remember one."""
 
-from sqlalchemy import bindparam as given
-from sqlalchemy import delete, insert, or_, select, update
+from typing import Any
 
+from sqlalchemy import Select, delete, insert, or_, select, update
+from sqlalchemy import bindparam as given
+
+from app.core.identity import Identity
 from app.db.tables import grants, requests
+from app.db.tenants import within
 
 _open = requests.c.open.is_(True)
 
 ADD = insert(requests)
 DECIDE = update(requests).where(requests.c.id == given("request"), _open)
-FIND = select(requests).where(requests.c.id == given("id"), requests.c.owner == given("owner"))
+FIND = select(requests).where(requests.c.id == given("id"))
 FRONTEND_CALL = select(requests).where(
     requests.c.tool_call_id == given("call"),
     requests.c.kind == "frontend",
@@ -17,15 +21,16 @@ FRONTEND_CALL = select(requests).where(
     requests.c.chat_id == given("chat_id"),
 )
 OF_RUN = select(requests).where(requests.c.run_id == given("run")).order_by(requests.c.id)
-OPEN = (
-    select(requests)
-    .where(_open, requests.c.owner == given("owner"), requests.c.id > given("after"), requests.c.kind != "frontend")
-    .order_by(requests.c.id)
-    .limit(given("limit"))
-)
 NEXT_TO_EXPIRE = (
     select(requests).where(_open, requests.c.expires_at.is_not(None)).order_by(requests.c.expires_at).limit(1)
 )
+
+
+def open_to(identity: Identity, after: str, limit: int) -> Select[Any]:
+    whose = within(requests.c.owner, identity.reach) if identity.oversees else requests.c.owner == identity.owner
+    found = select(requests).where(_open, whose, requests.c.id > after, requests.c.kind != "frontend")
+    return found.order_by(requests.c.id).limit(limit)
+
 
 _in_force = (grants.c.owner == given("owner"), or_(grants.c.expires_at.is_(None), grants.c.expires_at > given("now")))
 

@@ -2,7 +2,20 @@
 
 from typing import Any
 
-from sqlalchemy import JSON, Boolean, Column, Float, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 
 metadata = MetaData(
     naming_convention={
@@ -54,6 +67,7 @@ messages = Table(
     required("placed", Boolean),  # false while the message waits for its turn
     required("role"),
     required("body"),
+    Column("words", Text),  # what a person or an agent said, folded for search
 )
 
 runs = Table(
@@ -78,6 +92,8 @@ runs = Table(
     Column("feedback", Document),
     Column("outline", Document),  # its plan and calls, once its events are pruned
     Column("owed", Boolean),  # whether that client was shown a pause, and not yet the ending
+    Column("trace", Text),  # the W3C traceparent that its spans hang from
+    Column("restored", Boolean),  # it came out of a backup, so it may have gone further than its journal says
 )
 _labelled = runs.c.label.is_not(None)
 Index("ix_runs_label", runs.c.label, runs.c.id, sqlite_where=_labelled, postgresql_where=_labelled)
@@ -243,4 +259,86 @@ repositories = Table(
     required("owner", primary_key=True),
     required("name", primary_key=True),
     required("path"),
+)
+
+# Keys, and the sessions and sign-in codes whose `parent` is the credential that they were made from.
+keys = Table(
+    "keys",
+    metadata,
+    required("id", primary_key=True),
+    required("hash", index=True, unique=True),
+    required("kind"),
+    required("owner"),
+    required("role"),
+    Column("parent", Text),
+    required("created_at", Float),
+    Column("expires_at", Float),
+    Column("revoked_at", Float),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    required("number", BigInteger().with_variant(Integer(), "sqlite"), primary_key=True, autoincrement=False),
+    required("at", Float),
+    required("kind"),
+    required("actor"),
+    required("facts"),  # JSON, kept as text since it is hashed as it is
+    required("hash"),
+)
+
+spending = Table(
+    "spending",
+    metadata,
+    *(required(name, primary_key=True) for name in ("owner", "day", "agent", "model")),
+    required("tenant"),
+    *(required(name, BigInteger) for name in ("model_calls", "input_tokens", "output_tokens")),
+    Column("dollars", Float),
+    Index("ix_spending_tenant", "tenant", "day"),
+    sqlite_with_rowid=False,
+)
+
+rates = Table("rates", metadata, required("key", primary_key=True), required("free_at", Float), sqlite_with_rowid=False)
+
+schedules = Table(
+    "schedules",
+    metadata,
+    required("id", primary_key=True),
+    required("owner", index=True),
+    *(required(name) for name in ("name", "source", "cron", "timezone", "agent", "query", "missed")),
+    required("paused", Boolean),
+    Column("next_at", Float, index=True),  # null while it is paused
+    required("created_at", Float),
+)
+
+firings = Table(
+    "firings",
+    metadata,
+    Column("schedule_id", Text, ForeignKey("schedules.id", ondelete="CASCADE"), primary_key=True),
+    required("due_at", Float, primary_key=True),
+    required("owner"),
+    required("status"),
+    *(Column(name, Text) for name in ("run_id", "chat_id", "detail")),
+)
+
+# What the operator's webhooks have yet to be told.
+outbox = Table(
+    "outbox",
+    metadata,
+    required("id", primary_key=True),
+    required("owner"),
+    required("hook"),  # a hash of its address
+    required("news", Document),
+    required("tries", Integer),
+    required("due_at", Float, index=True),
+)
+
+# What an owner, or the gateway itself, signs in to an MCP server with.
+credentials = Table(
+    "credentials",
+    metadata,
+    required("owner", primary_key=True),
+    required("server", primary_key=True),
+    required("sealed"),
+    required("updated_at", Float),
 )

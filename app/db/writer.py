@@ -4,21 +4,30 @@ import asyncio
 import queue
 import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple, cast
 
-from sqlalchemy import Engine, UpdateBase
+from sqlalchemy import ClauseElement, Engine
 
 from app.core.encoding import Json
-from app.core.errors import Conflict, StorageError
+from app.core.errors import Conflict, NarthexError, StorageError
+
+
+class Reading(NamedTuple):
+    """A look at the database from inside the transaction, which no other such transaction overlaps."""
+
+    statement: ClauseElement
+    then: Callable[[Sequence[Any] | None], Json]
+    """From its first row, more values for the write. An error that this raises refuses the transaction."""
 
 
 class Write(NamedTuple):
-    statement: UpdateBase
+    statement: ClauseElement
     values: Json
     must_match: bool = False
     """Refuse the whole transaction unless this statement changes a row."""
+    reading: Reading | None = None
 
 
 class Job(NamedTuple):
@@ -61,8 +70,7 @@ class Writer:
                 cursor = connection.cursor()
                 for job in jobs:
                     for write in job.writes:
-                        if not self._execute(cursor, write) and write.must_match:
-                            raise Conflict("Someone else changed this first.")
+                        self._apply(cursor, write)
         except Exception as error:
             if len(jobs) == 1:
                 self._loop.call_soon_threadsafe(self._report, jobs, _explain(error))
@@ -72,19 +80,26 @@ class Writer:
         else:
             self._loop.call_soon_threadsafe(self._report, jobs, None)
 
-    def _execute(self, cursor: sqlite3.Cursor, write: Write) -> int:
+    def _apply(self, cursor: sqlite3.Cursor, write: Write) -> None:
+        values = write.values
+        if reading := write.reading:
+            values = values | reading.then(self._execute(cursor, reading.statement, values).fetchone())
+        if not self._execute(cursor, write.statement, values).rowcount and write.must_match:
+            raise Conflict("Someone else changed this first.")
+
+    def _execute(self, cursor: sqlite3.Cursor, statement: ClauseElement, values: Json) -> sqlite3.Cursor:
         """SQLAlchemy compiles each statement once. Having it execute them too would double the cost of a commit."""
-        shape = write.statement, *write.values
+        shape = statement, *values
         if not (prepared := self._prepared.get(shape)):
-            compiled: Any = write.statement.compile(dialect=self._dialect, column_keys=list(write.values))
+            compiled: Any = statement.compile(dialect=self._dialect, column_keys=list(values))
             binds = [compiled.binds[name] for name in compiled.positiontup]
             prepared = self._prepared[shape] = (
                 str(compiled),
-                [(b.key, b.type.bind_processor(self._dialect)) for b in binds],
+                [(b.key, b.required, b.value, b.type.bind_processor(self._dialect)) for b in binds],
             )
         sql, binds = prepared
-        values = [encode(write.values[name]) if encode else write.values[name] for name, encode in binds]
-        return cursor.execute(sql, values).rowcount
+        given = ((values[name] if required else fixed, encode) for name, required, fixed, encode in binds)
+        return cursor.execute(sql, [encode(value) if encode else value for value, encode in given])
 
     def _report(self, jobs: list[Job], error: Exception | None) -> None:
         self.failing = isinstance(error, StorageError)
@@ -98,7 +113,7 @@ class Writer:
 
 
 def _explain(error: Exception) -> Exception:
-    if isinstance(error, Conflict):
+    if isinstance(error, NarthexError):
         return error
     if isinstance(error, sqlite3.IntegrityError):
         return Conflict("Another request used the same key, or removed this chat, at the same time.")

@@ -2,15 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count, pairwise
 
-from app.core import events
-from app.core.events import Logged, owner_of
 from app.core.run import Step
 from app.flow.flow import Flow, label_of, labelled
 from app.flow.leaves import Named
+from app.flow.outline import StepView
 
 MOST = 200  # Mermaid draws no more than 500 arrows or 50,000 characters
 LEAVES = ("ask", "tool", "pick", "fill", "join")
@@ -103,40 +102,26 @@ def draw_flow(name: str, step: Step, flow_named: Callable[[str], Step | None]) -
     return str(chart)
 
 
-def draw_run(root: str, status: str, log: Sequence[Logged]) -> str:
-    """An arrow leads from a step to those that its plan put after it, or else to those that began once it had ended."""
-    statuses, children = {root: status}, defaultdict[str, list[str]](list)
-    planned, follows = dict[str, list[str]](), dict[str, list[str]]()
-    ended, last_ended = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
-    parents: dict[str, str] = {}
-    for _, step, event, _ in log:
-        if isinstance(event, events.Planned):
-            planned |= {f"{step}/{task.id}": [f"{step}/{id}" for id in task.after] for task in event.tasks}
-        elif isinstance(event, events.StepStarted):
-            parent = parents[step] = owner_of(step, statuses)
-            statuses[step] = "running" if status == "running" else "waiting" if status == "waiting" else "cancelled"
-            children[parent].append(step)
-            last_ended[parent] = ended.pop(parent, last_ended[parent])
-            follows[step] = planned.get(step, last_ended[parent])
-        elif isinstance(event, events.StepFinished) and step in parents:
-            statuses[step] = event.status
-            ended[parents[step]].append(step)
-    chart = Chart()
+def draw_run(steps: Mapping[str, StepView]) -> str:
+    chart, children = Chart(), defaultdict[str | None, list[StepView]](list)
+    for step in steps.values():
+        if step.status != "pending":
+            children[step.parent].append(step)
 
-    def draw(step: str) -> str:
-        label, ids = step.rpartition("/")[2], dict[str, str]()
-        if not children[step] or chart.nodes >= MOST:
-            return chart.node(label, style=statuses[step])
-        with chart.box(label, statuses[step]) as box:
-            for position, child in enumerate(children[step]):
+    def draw(step: StepView) -> str:
+        label, ids, below = step.step.rpartition("/")[2], dict[str, str](), children[step.step]
+        if not below or chart.nodes >= MOST:
+            return chart.node(label, style=step.status)
+        with chart.box(label, step.status) as box:
+            for position, child in enumerate(below):
                 if chart.nodes >= MOST:
-                    chart.node(f"and {len(children[step]) - position} more")
+                    chart.node(f"and {len(below) - position} more")
                     break
-                ids[child] = draw(child)
-                chart.link((ids[earlier] for earlier in follows[child] if earlier in ids), ids[child])
+                ids[child.step] = draw(child)
+                chart.link((ids[earlier] for earlier in child.after if earlier in ids), ids[child.step])
         return box
 
-    draw(root)
+    draw(children[None][0])
     for style, colour in STYLES.items():
         chart.write(f"classDef {style} stroke:{colour},stroke-width:2px")
     return str(chart)

@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Row
 
-from app.agents.direct import DIRECT
 from app.catalog.catalog import Catalog
 from app.catalog.specs import FRONT_AGENT
 from app.core.encoding import digest, new_id
@@ -54,8 +53,8 @@ class RunRequest:
     replaces: str | None = None
     """The id of the user message that this one is an edit of."""
 
-    direct: bool = False
-    """The message is a call to a pooled server, which no agent makes."""
+    step: str | None = None
+    """One of the gateway's own, which takes the message in place of an agent."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -117,6 +116,7 @@ class Admission:
 
     async def _accept(self, chat: Chat, placement: Placement, key: str | None) -> Ticket:
         self._check_capacity(chat)
+        await self.executor.team.rates.take(chat.owner, "runs")
         new = placement.new if chat.messages else [*await screened(list(self.request.earlier)), *placement.new]
         branching = placement.branches(chat)
         steered = await self._make_room(chat, branching)
@@ -177,7 +177,7 @@ class Admission:
 
     def _new_run(self, chat: Chat, status: Status) -> LoadedRun:
         request = self.request
-        agent = DIRECT if request.direct else request.agent
+        agent = request.step or request.agent
         run = LoadedRun(self.executor, chat, self.catalog, agent, request.frontend, label=request.label)
         self.executor.loaded[run.id] = run
         run.set_status(status)

@@ -4,13 +4,15 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
 from app.core.encoding import new_id, plain
-from app.core.errors import Conflict, Invalid, NotFound, StorageError
+from app.core.errors import Conflict, Forbidden, Invalid, NotFound, StorageError
 from app.core.events import RunWaiting
+from app.core.identity import Identity
 from app.core.questions import Decision, Remember
 from app.core.run import Frontend
 from app.core.validation import mismatch
@@ -27,11 +29,15 @@ class Answer(NamedTuple):
     decision: Decision
     remember: Remember | None = None
 
-    def check(self) -> None:
-        """Refuse an answer that doesn't fit its question."""
+    def check(self, by: Identity | None) -> None:
+        """Refuse an answer that doesn't fit its question, or that isn't this caller's to give."""
         asked, decision = self.request.question, self.decision
         if self.request.decision:
             return
+        if by and decision.approved and (bar := self.request.bars(by)):
+            raise Forbidden(bar)
+        if self.remember and asked.needs_another:
+            raise Invalid("remember: the rules ask that each call of this tool is approved.")
         if self.remember and not (decision.approved and asked.fingerprint):
             raise Invalid("remember: only the approval of a tool call can be remembered.")
         if decision.arguments is not None and asked.kind != "tool":
@@ -46,12 +52,10 @@ class Answer(NamedTuple):
 
 class ApprovalManager:
     def __init__(self, db: Database, executor: Executor) -> None:
-        self._db, self._executor = db, executor
+        self._db, self._executor, self._audit = db, executor, executor.team.audit
 
-    async def open(self, owner: str, after: str, limit: int) -> list[Request]:
-        return [
-            Request.from_row(row) for row in await self._db.read(requests.OPEN, owner=owner, after=after, limit=limit)
-        ]
+    async def open(self, identity: Identity, after: str, limit: int) -> list[Request]:
+        return [Request.from_row(row) for row in await self._db.read(requests.open_to(identity, after, limit))]
 
     async def of_run(self, run_id: str) -> list[Request]:
         return [Request.from_row(row) for row in await self._db.read(requests.OF_RUN, run=run_id)]
@@ -62,7 +66,14 @@ class ApprovalManager:
         return [] if any(request.decision for request in waited_on) else waited_on
 
     async def find(self, owner: str, request_id: str) -> Request:
-        if not (row := await self._db.first(requests.FIND, id=request_id, owner=owner)):
+        return await self.show(Identity(owner, "user"), request_id)
+
+    async def show(self, identity: Identity, request_id: str) -> Request:
+        """One of the caller's own, or of someone whom they oversee."""
+        row = await self._db.first(requests.FIND, id=request_id)
+        if not (
+            row and (row.owner == identity.owner or (identity.sees_requests_of(row.owner) and row.kind != "frontend"))
+        ):
             raise NotFound(f"No request '{request_id}'. GET /api/approvals lists the open ones.")
         return Request.from_row(row)
 
@@ -70,16 +81,22 @@ class ApprovalManager:
         row = await self._db.first(requests.FRONTEND_CALL, owner=owner, chat_id=chat_id, call=call_id)
         return Request.from_row(row) if row else None
 
-    async def decide(self, answer: Answer) -> None:
-        if not await self.decide_all([answer]):
+    async def decide(self, by: Identity, answer: Answer) -> None:
+        if not await self.decide_all(by, [answer]):
             settled = (await self.find(answer.request.owner, answer.request.id)).decision
             raise Conflict(f"This request is no longer open: {settled and settled.verdict}.")
 
-    async def decide_all(self, answers: Sequence[Answer], frontend: Frontend | None = None) -> bool:
+    async def decide_all(
+        self, by: Identity | None, answers: Sequence[Answer], frontend: Frontend | None = None
+    ) -> bool:
         """Apply one run's answers together, passing over those that come too late. Say whether any was in time."""
         for answer in answers:
-            answer.check()
-        answers = [answer for answer in answers if not answer.request.decision]
+            answer.check(by)
+        answers = [
+            answer._replace(decision=replace(answer.decision, by=by.owner if by else None))
+            for answer in answers
+            if not answer.request.decision
+        ]
         if len({answer.request.run_id for answer in answers}) > 1:
             raise Invalid("These answers are for different runs. Send each run's by themselves.")
         # A caller that is cancelled halfway would leave the run decided but asleep.
@@ -117,7 +134,11 @@ class ApprovalManager:
             grant |= {"expires_at": remember.seconds and now + remember.seconds}
             if remember.scope == "chat":
                 grant |= {"chat_key": run.chat.key, "chat_id": run.chat.id}
-            run.log.stage(Write(requests.ADD_GRANT, grant))
+            told = {name: grant[name] for name in ("owner", "tool", "expires_at")} | {"request_id": request.id}
+            entry = self._audit.entry(
+                "grant_added", answer.decision.by or "", grant_id=grant["id"], scope=remember.scope, **told
+            )
+            run.log.stage(Write(requests.ADD_GRANT, grant), entry)
         return True
 
     async def expire_forever(self) -> None:
@@ -128,7 +149,7 @@ class ApprovalManager:
             wait = row.expires_at - time.time() if row else None
             if row and row.expires_at <= time.time():
                 try:
-                    await self.decide_all([Answer(Request.from_row(row), Decision("expired"))])
+                    await self.decide_all(None, [Answer(Request.from_row(row), Decision("expired"))])
                     continue
                 except StorageError:
                     wait = MEND_SECONDS
@@ -140,6 +161,7 @@ class ApprovalManager:
 
     async def revoke(self, owner: str, grant_id: str) -> None:
         try:
-            await self._db.write(Write(requests.REVOKE, {"grant": grant_id, "of": owner}, must_match=True))
+            revocation = Write(requests.REVOKE, {"grant": grant_id, "of": owner}, must_match=True)
+            await self._db.write(revocation, self._audit.entry("grant_revoked", owner, grant_id=grant_id))
         except Conflict:
             raise NotFound(f"No grant '{grant_id}'. GET /api/grants lists them.") from None

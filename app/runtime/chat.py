@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from app.db.database import Database
 from app.db.writer import Write
 
 TITLE_LENGTH = 80
+SEARCHED = 100_000  # characters of a message
 
 
 class Intent(NamedTuple):
@@ -103,7 +105,7 @@ class Chat:
         if not self.stored and not self.title:
             self.title = title_from(message.text)
         place = {"key": message.key, "id": message.id, "parent": message.parent, "placed": placed, "run_id": run_id}
-        return Write(chats.ADD_MESSAGE, {**self.identity, **place, "role": message.role, "body": body})
+        return Write(chats.ADD_MESSAGE, {**self.identity, **place, "role": message.role, **_stored(message, body)})
 
     def admit(self, messages: Iterable[Message]) -> list[Write]:
         """Move pending messages to the end of the branch."""
@@ -141,6 +143,14 @@ class Chat:
             return [Write(chats.CHANGE, {"chat": self.key, **values})]
         names = {"key": self.key, "owner": self.owner, "id": self.id, "title": self.title}
         return [Write(chats.ADD, {**names, **values, "created_at": self.created_at})]
+
+
+def _stored(message: Message, body: str) -> Json:
+    return {"body": body, "words": searchable(message.text) if message.role in ("user", "assistant") else None}
+
+
+def searchable(text: str) -> str:
+    return unicodedata.normalize("NFKC", text[:SEARCHED]).casefold().replace("\0", " ")
 
 
 def title_from(text: str) -> str:

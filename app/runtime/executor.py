@@ -16,9 +16,12 @@ from app.core.events import Logged, Position, Problem, RunFinished, RunResumed
 from app.core.settings import Settings
 from app.db import runs
 from app.db.database import Database
+from app.runtime.changes import Changes
 from app.runtime.chat import Chat
 from app.runtime.feed import Feed
 from app.runtime.run import LoadedRun
+from app.team.meter import Account, Meter
+from app.team.team import Team
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +34,9 @@ MEND_SECONDS = 1
 class Executor:
     """Whoever changes a chat's runs does so inside `hold`, and ends with `advance`."""
 
-    def __init__(self, settings: Settings, db: Database, library: Library) -> None:
+    def __init__(self, settings: Settings, db: Database, library: Library, team: Team) -> None:
         self._settings, self.db, self._library, self._redact = settings, db, library, library.redact
+        self.team, self.changes = team, Changes()
         self.loaded: dict[str, LoadedRun] = {}
         self.unstored_failures: dict[str, Problem] = {}
         self.draining = False
@@ -47,6 +51,10 @@ class Executor:
         if self.draining and run_id not in self.loaded:
             feed.close()
         return feed
+
+    def meter(self, account: Account, owner: str, agent: str) -> Meter:
+        config = self._library.catalog.config
+        return Meter(self.team.ledger, account, owner, agent, config.budgets, config.prices)
 
     @asynccontextmanager
     async def hold(self, owner: str, chat_id: str) -> AsyncIterator[Chat]:
@@ -65,7 +73,8 @@ class Executor:
     async def load(self, chat: Chat, run_id: str) -> LoadedRun:
         if run_id not in self.loaded:
             (row,) = await self.db.read(runs.FIND, id=run_id, owner=chat.owner)
-            run = self.loaded[run_id] = await LoadedRun.restore(self, chat, self._library.pinned(row.specs), row)
+            catalog = self._library.pinned(chat.owner, row.specs)
+            run = self.loaded[run_id] = await LoadedRun.restore(self, chat, catalog, row)
             if problem := self.unstored_failures.get(run_id):  # its watchers were told, so nothing may revive it
                 run.end("failed", error=problem)
         return self.loaded[run_id]
@@ -217,6 +226,7 @@ class Executor:
             task.cancel()
         for feed in list(self._feeds.values()):
             feed.close()
+        self.changes.close()
 
     async def _stop(self, run: LoadedRun) -> None:
         async with run.chat.lock:

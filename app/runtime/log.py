@@ -1,9 +1,11 @@
 """A run's writes and events on their way out: staged, committed in order, then published."""
 
 import asyncio
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import copy
+from typing import Protocol
 
 from app.core.encoding import Json, dumps
 from app.core.errors import NarthexError
@@ -16,6 +18,13 @@ from app.runtime.feed import Feed
 BATCH_SECONDS = 2  # the most streamed text that a crash can lose
 
 
+class Witness(Protocol):
+    """It sees each event but the deltas."""
+
+    def writes_for(self, event: Event) -> Iterable[Write]: ...
+    def stored(self, event: Event) -> None: ...
+
+
 class Log:
     def __init__(
         self,
@@ -24,10 +33,12 @@ class Log:
         identity: Json,
         attempt: int,
         header: Callable[[], list[Write]],
+        witness: Witness,
         on_failure: Callable[[NarthexError], None],
     ) -> None:
         """`header` gives the writes that open each commit."""
         self._db, self._feed, self._identity, self._header, self._on_failure = db, feed, identity, header, on_failure
+        self._witness = witness
         self._loop = asyncio.get_running_loop()
         self.position = Position(attempt)
         self.sealed = False
@@ -59,7 +70,8 @@ class Log:
             self._merge(step, event)
         else:
             self._release()
-            self._unsent.append(self._number(step, event))
+            self._unsent.append(self._number(step, event, at=round(time.time(), 3)))
+            self._writes += self._witness.writes_for(event)
             self.commit_soon()
 
     def _merge(self, step: str, delta: Delta) -> None:
@@ -91,9 +103,9 @@ class Log:
             self._feed.publish(logged)
         self._commit_later()
 
-    def _number(self, step: str, event: Event) -> Logged:
+    def _number(self, step: str, event: Event, **more: float) -> Logged:
         self.position = Position(self.position.attempt, self.position.number + 1)
-        self._unstored.append(dumps({"type": event.type, "step": step, **vars(event)}))
+        self._unstored.append(dumps({"type": event.type, "step": step, **vars(event), **more}))
         return Logged(self.position, step, event, self._unstored[-1])
 
     def _commit_later(self) -> None:
@@ -137,5 +149,6 @@ class Log:
             self._on_failure(error)
             return
         while self._unsent and (self._unsent[0].position <= position or isinstance(self._unsent[0].event, Delta)):
-            self._feed.publish(self._unsent.popleft())
+            self._feed.publish(logged := self._unsent.popleft())
+            self._witness.stored(logged.event)
         self._feed.trim(position)

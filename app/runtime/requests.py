@@ -9,6 +9,7 @@ from sqlalchemy import Row
 
 from app.core.encoding import Json, new_id
 from app.core.events import ApprovalRequired, ApprovalResolved, Position
+from app.core.identity import Identity
 from app.core.questions import Decision, Question
 from app.db import requests
 from app.db.writer import Write
@@ -41,6 +42,14 @@ class Request:
     @property
     def step(self) -> str:
         return self.path.partition("#")[0]
+
+    def bars(self, identity: Identity) -> str | None:
+        """Why this caller, who may see the request, may not approve it."""
+        if self.question.kind == "tool" and identity.role == "agent":
+            return "An agent's key can't approve a tool. A person must."
+        if self.question.needs_another and identity.owner == self.owner:
+            return "The rules ask that someone other than the requester approves this: an approver or an admin."
+        return None
 
     @property
     def announcement(self) -> ApprovalRequired:
@@ -93,7 +102,7 @@ class Requests:
             Write(requests.DECIDE, {"request": request.id, "open": False, "decision": decision}, must_match=True)
         )
         request.decision = decision
-        self._log.emit(request.step, ApprovalResolved(request.id, decision.verdict))
+        self._log.emit(request.step, ApprovalResolved(request.id, decision.verdict, decision.by, decision.arguments))
 
     def withdraw(self, withdrawn: list[Request]) -> None:
         for request in withdrawn:

@@ -25,6 +25,7 @@ from app.core.events import (
     Status,
     TextDelta,
     Usage,
+    Warned,
 )
 from app.core.messages import Message, last_asked, open_calls
 from app.core.outputs import text_of
@@ -33,6 +34,8 @@ from app.core.run import REMOTE_WORK, Frontend
 from app.db import requests, runs
 from app.db.database import Database
 from app.db.writer import Write
+from app.runtime.account import RunAccount
+from app.runtime.changes import Changes
 from app.runtime.chat import Chat
 from app.runtime.effects import ChatEffects
 from app.runtime.feed import Feed
@@ -40,6 +43,9 @@ from app.runtime.journal import Journal
 from app.runtime.log import Log
 from app.runtime.requests import Request, Requests
 from app.runtime.scope import SPOKEN, RootScope
+from app.runtime.witness import Witness
+from app.team.meter import Account, Meter
+from app.team.team import Team
 
 HALT_SECONDS = 2
 HANDOVER_TURNS = 10  # of the event loop, in which one task's end has led to the next one's start
@@ -49,10 +55,13 @@ class Host(Protocol):
     """What a run needs from whatever executes it."""
 
     db: Database
+    team: Team
+    changes: Changes
     draining: bool
     expiry_changed: asyncio.Event
 
     def feed(self, run_id: str) -> Feed: ...
+    def meter(self, account: Account, owner: str, agent: str) -> Meter: ...
     def chore(self, work: Coroutine[Any, Any, None]) -> None: ...
     def on_waiting(self, run: "LoadedRun") -> None: ...
     def on_failure(self, run: "LoadedRun", error: NarthexError) -> None: ...
@@ -77,11 +86,18 @@ class LoadedRun:
         self.limits = self.catalog.limits
         self.feed = host.feed(self.id)
         self.log = Log(
-            host.db, self.feed, identity, self.attempt, self._begin_commit, lambda e: host.on_failure(self, e)
+            host.db,
+            self.feed,
+            identity,
+            self.attempt,
+            self._begin_commit,
+            Witness(self),
+            lambda e: host.on_failure(self, e),
         )
         self.journal = Journal(self.log, identity)
         self.requests = Requests(self.log)
         self.effects = ChatEffects(host.db, self.chat, self.log, self.id, lambda: host.draining)
+        self.meter = host.meter(RunAccount(self), self.chat.owner, self.agent)
         self.root = RootScope(self, self.agent)
         self.task: asyncio.Task[None] | None = None
         self.unload_timer: asyncio.TimerHandle | None = None
@@ -158,6 +174,12 @@ class LoadedRun:
         elif step == self.agent and isinstance(event, MessageDropped):
             self._unfinished.clear()
         self.log.emit(step, event)
+
+    def warn(self, code: str, detail: str) -> None:
+        """Once in a run."""
+        if not self.journal.count(warning := Warned(code, detail)):
+            self.journal.record(f"{self.agent}#warning.{new_id()}", True, warning)
+            self.emit(self.agent, warning)
 
     def drop_unfinished(self) -> None:
         if self._unfinished:

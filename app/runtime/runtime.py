@@ -5,27 +5,36 @@ from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
+from app.agents.models import Reserve
 from app.catalog.catalog import Catalog
 from app.catalog.entry import check
 from app.catalog.library import Library
-from app.core.encoding import Json, digest
+from app.core.encoding import Json, digest, well_formed
 from app.core.errors import Conflict, NotFound
 from app.core.events import ENDINGS, Logged, Problem, Status, Usage
+from app.core.identity import Identity
 from app.core.settings import Settings
-from app.db import chats, runs
+from app.db import chats, runs, spending
 from app.db.database import Database, open_database
 from app.db.writer import Write
+from app.flow.outline import StepView, outline
 from app.knowledge.documents.document import CHAT
+from app.runtime.account import CHARGE, ChoreAccount
 from app.runtime.admission import Admission, RunRequest, Ticket
 from app.runtime.approvals import ApprovalManager
-from app.runtime.chat import Chat
+from app.runtime.chat import Chat, searchable
 from app.runtime.executor import Executor
 from app.runtime.screening import screened
 from app.runtime.webhooks import Webhooks
+from app.team.secret import Secret
+from app.team.team import Team
+
+MOST_WORDS = 20
 
 
 @dataclass
@@ -51,7 +60,11 @@ class Labelled(NamedTuple):
 class Runtime:
     def __init__(self, settings: Settings, db: Database, library: Library) -> None:
         self.settings, self.db, self.library = settings, db, library
-        self._executor = Executor(settings, db, library)
+        self.team = Team(db, Secret(settings), lambda: library.catalog.config.rate_limits)
+        library.redact.learn([self.team.secret.value])
+        library.reserve = self._reserve
+        self._executor = Executor(settings, db, library, self.team)
+        self.changes = self._executor.changes
         self.approvals = ApprovalManager(db, self._executor)
         self.webhooks = Webhooks(db)
         self._attended: Counter[str] = Counter()
@@ -65,6 +78,7 @@ class Runtime:
             await stack.enter_async_context(library.open_knowledge(db))
             stack.push_async_callback(runtime.drain)
             if library.resumes:
+                await runtime._adopt("")
                 stack.callback(asyncio.create_task(runtime.approvals.expire_forever()).cancel)
                 await runtime._executor.resume_all()
             yield runtime
@@ -72,11 +86,26 @@ class Runtime:
     async def drain(self) -> None:
         await self._executor.drain()
 
+    async def reload(self, by: Identity) -> dict[str, list[str]]:
+        """Read the operator's files again, and give the servers that were started, restarted and stopped."""
+        changes = await self.library.reload()
+        await self._adopt(by.owner)
+        return changes
+
+    async def _adopt(self, actor: str) -> None:
+        audit, config = self.team.audit, self.library.catalog.config
+        sections = {name: audit.hash_of(value) for name, value in config.model_dump(exclude_defaults=True).items()}
+        servers = {name: audit.hash_of(server.entry.fingerprint) for name, server in self.library.pool.servers.items()}
+        await audit.record("config_loaded", actor, sections=sections, servers=servers)
+
+    def _reserve(self, owner: str, chore: str) -> Reserve:
+        return partial(self._executor.meter(ChoreAccount(self.db), owner, chore).reserve, chore)
+
     async def submit(self, request: RunRequest, catalog: Catalog | None = None) -> Ticket:
         """Store the message. Once this returns, its run will end, whatever happens to the caller."""
-        catalog = catalog or self.library.catalog
-        if not request.direct:
-            request = replace(request, messages=await screened(request.messages))
+        catalog = catalog or self.library.catalog_of(request.owner)
+        request = replace(request, messages=await screened(request.messages))
+        if not request.step:
             if (routed := catalog.route(request.agent, request.messages[-1].text)) != request.agent:
                 request = replace(request, agent=routed)
             await check(catalog, request.agent, request.frontend, request.messages[-1])
@@ -94,6 +123,16 @@ class Runtime:
     async def outline(self, run_id: str) -> list[Logged]:
         """The run's events about its steps, agents and plans, so far."""
         return await self._executor.feed(run_id).outline()
+
+    async def steps(self, owner: str, run_id: str) -> dict[str, StepView]:
+        """The run as its first step, and those below it so far."""
+        run = await self.run(owner, run_id)
+        times: Json = {"started_at": run.created_at, "ended_at": run.updated_at if run.status in ENDINGS else None}
+        names: Json = {"step": run.agent, "parent": None, "title": run.agent, "agent": run.agent, "status": run.status}
+        rows = await self.db.read(spending.OF_STEPS, run=run.id, input=digest(CHARGE))
+        charges = [(row.path.partition("#")[0], Usage(**row.value)) for row in rows]
+        root = StepView(**names | times | vars(run.usage))
+        return await asyncio.to_thread(outline, root, await self.outline(run.id), charges)
 
     async def cancel(self, owner: str, run_id: str) -> RunView:
         return await asyncio.shield(self._cancel(owner, run_id))
@@ -185,8 +224,9 @@ class Runtime:
             row.id, row.chat_id, row.agent, status, row.output, error, Usage(**row.usage), *times, row.feedback
         )
 
-    async def chats(self, owner: str, before: tuple[float, str], limit: int) -> Sequence[Row[Any]]:
-        return await self.db.read(chats.RECENT, owner=owner, time=before[0], key=before[1], limit=limit)
+    async def chats(self, owner: str, before: tuple[float, str], limit: int, sought: str = "") -> Sequence[Row[Any]]:
+        found = chats.mentioning(searchable(well_formed(sought)).split()[:MOST_WORDS])
+        return await self.db.read(found, owner=owner, time=before[0], key=before[1], limit=limit)
 
     @asynccontextmanager
     async def chat(self, owner: str, chat_id: str) -> AsyncIterator[Chat]:
@@ -198,6 +238,13 @@ class Runtime:
     async def rename(self, chat: Chat, title: str) -> None:
         await self.db.write(Write(chats.CHANGE, {"chat": chat.key, "title": title}))
         chat.title = title
+        self.changes.announce(chat.owner, "chats")
+
+    async def discard(self, owner: str, chat_id: str) -> None:
+        """Delete the chat, if it is still there."""
+        async with self._executor.hold(owner, chat_id) as chat:
+            if chat.stored:
+                await self.delete(chat)
 
     async def delete(self, chat: Chat) -> None:
         """Cancel its runs, then remove it with them and with all that came from it."""
@@ -207,3 +254,4 @@ class Runtime:
         removal = Write(chats.DELETE, {"chat": chat.key})
         await self.library.documents.delete_collection(chat.owner, CHAT + chat.id, removal)
         chat.clear()
+        self.changes.announce(chat.owner, "chats")

@@ -1,15 +1,18 @@
 """The `Run` that a step is given: a loaded run, seen from one path."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from itertools import count, takewhile
 from typing import TYPE_CHECKING, Any
 
+from pydantic_ai import ModelResponse
+from pydantic_ai.models import Model
+
 from app.core.calls import Call
 from app.core.encoding import plain
-from app.core.errors import ReplayError
+from app.core.errors import LimitReached, ReplayError
 from app.core.events import Ending, Event, MessageDropped, StateChanged, StepFinished, StepStarted, TextDelta
 from app.core.messages import Message, open_calls
 from app.core.questions import Decision, Question
@@ -90,6 +93,16 @@ class Scope:
                 decided = waiting.enter_context(self._run.waiting_on(request))
                 waiting.enter_context(self._child(working=False))
             return await decided
+
+    async def reserve(self, model: Model) -> Callable[[ModelResponse | None], None]:
+        usage, limits = self.usage, self.limits
+        if usage.model_calls >= limits.model_calls:
+            raise LimitReached(
+                f"The run made {limits.model_calls} model calls. Raise limits.model_calls in narthex.yaml."
+            )
+        if usage.input_tokens + usage.output_tokens >= limits.tokens:
+            raise LimitReached(f"The run used over {limits.tokens} tokens. Raise limits.tokens in narthex.yaml.")
+        return await self._run.meter.reserve(self.path, model)
 
     def asked(self, name: str) -> Question | None:
         request = self._run.requests.by_path.get(f"{self.path}#{name}")

@@ -1,16 +1,15 @@
 """A run that is only looked at: it has no memory, nothing in it is approved, and its chat is not kept."""
 
 import asyncio
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Any
 
-import genai_prices
 from pydantic import BaseModel
 
 from app.catalog.catalog import PINNED, Catalog
 from app.core import events
 from app.core.encoding import Json, as_text
-from app.core.errors import Conflict, Invalid, NotFound, Unavailable
+from app.core.errors import Invalid, Unavailable
 from app.core.events import Problem, Usage
 from app.core.messages import Message
 from app.core.questions import Decision
@@ -32,26 +31,34 @@ class Trial(BaseModel):
 
 
 async def try_out(runtime: Runtime, owner: str, agent: str, input: Any, instructions: str | None) -> Trial:
-    catalog = runtime.library.catalog if instructions is None else _with_instructions(runtime, agent, instructions)
+    catalog = None if instructions is None else _with_instructions(runtime, owner, agent, instructions)
     request = RunRequest(
         owner=owner, agent=agent, messages=[Message.user(as_text(input))], frontend=Frontend(person=None)
     )
+    calls, ending = await fleeting(runtime, request, catalog)
+    return Trial(
+        output=ending.output, error=ending.error, calls=calls, usage=ending.usage, dollars=ending.usage.dollars
+    )
+
+
+async def fleeting(
+    runtime: Runtime, request: RunRequest, catalog: Catalog | None = None
+) -> tuple[list[Json], events.RunFinished]:
+    """The run's calls and its ending."""
     ticket = await runtime.submit(request, catalog)
     try:
-        calls, ending = await _followed(runtime, owner, ticket)
+        return await _followed(runtime, request.owner, ticket)
     finally:
-        await asyncio.shield(_discard(runtime, owner, ticket))
-    dollars = await _price(catalog, agent, ending.usage)
-    return Trial(output=ending.output, error=ending.error, calls=calls, usage=ending.usage, dollars=dollars)
+        await asyncio.shield(runtime.discard(request.owner, ticket.chat_id))
 
 
-def _with_instructions(runtime: Runtime, agent: str, instructions: str) -> Catalog:
-    catalog = runtime.library.catalog
+def _with_instructions(runtime: Runtime, owner: str, agent: str, instructions: str) -> Catalog:
+    catalog = runtime.library.catalog_of(owner)
     if agent not in catalog.agent_steps:
         raise Invalid(f"agent: '{agent[:100]}' is not one of narthex.yaml's agents that take instructions.")
     changed = catalog.config.agents[agent].model_copy(update={"instructions": instructions})
     config = catalog.config.model_copy(update={"agents": catalog.config.agents | {agent: changed}})
-    return runtime.library.pinned(config.model_dump_json(include=PINNED, exclude_defaults=True))
+    return runtime.library.pinned(owner, config.model_dump_json(include=PINNED, exclude_defaults=True))
 
 
 async def _followed(runtime: Runtime, owner: str, ticket: Ticket) -> tuple[list[Json], events.RunFinished]:
@@ -64,27 +71,8 @@ async def _followed(runtime: Runtime, owner: str, ticket: Ticket) -> tuple[list[
                 elif isinstance(event, events.ToolResult) and event.tool_call_id in calls:
                     calls[event.tool_call_id] |= {"status": event.status, "result": event.content}
                 elif isinstance(event, events.ApprovalRequired):
-                    with suppress(Conflict):
-                        await runtime.approvals.decide(
-                            Answer(await runtime.approvals.find(owner, event.request_id), DENIAL)
-                        )
+                    request = await runtime.approvals.find(owner, event.request_id)
+                    await runtime.approvals.decide_all(None, [Answer(request, DENIAL)])
                 elif isinstance(event, events.RunFinished):
                     return list(calls.values()), event
     raise Unavailable("The gateway is shutting down.")
-
-
-async def _discard(runtime: Runtime, owner: str, ticket: Ticket) -> None:
-    with suppress(NotFound):
-        async with runtime.chat(owner, ticket.chat_id) as chat:
-            await runtime.delete(chat)
-
-
-async def _price(catalog: Catalog, agent: str, usage: Usage) -> float | None:
-    """At the list price of the agent's own model, if that is known."""
-    model, tokens = (
-        await catalog.model_of(agent),
-        genai_prices.Usage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens),
-    )
-    with suppress(LookupError):
-        return float((await asyncio.to_thread(genai_prices.calc_price, tokens, model.model_name)).total_price)
-    return None

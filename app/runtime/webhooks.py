@@ -1,5 +1,6 @@
 """The addresses that are to be told when a run pauses or ends, and how much each has heard."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from app.db.writer import Write
 class Webhooks:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self.rounds: dict[tuple[str, str], asyncio.Task[None]] = {}
+        """The tasks that tell them, by run and id, whichever of an owner's keys began each."""
 
     async def put(self, owner: str, run_id: str, id: str, config: Json, after: Position) -> None:
         row = {"owner": owner, "run_id": run_id, "id": id, "config": config, "told": str(after)}

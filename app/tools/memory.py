@@ -11,7 +11,6 @@ from pydantic_ai import ToolFailed
 from app.core.encoding import Json, dumps
 from app.core.errors import NarthexError, describe
 from app.core.run import Run
-from app.knowledge.graph.schema import EVERYONE
 from app.knowledge.knowledge import Knowledge, View
 from app.knowledge.memory.memory import Note, Scope, Viewer
 from app.knowledge.memory.recalling import line_of
@@ -42,7 +41,7 @@ def memory_tools(knowledge: Knowledge) -> Iterator[Tool]:
 
     async def narrow(tool: Tool, run: Run, arguments: Json) -> Tool:
         concerned = await knowledge.memories.among([str(arguments.get("id", ""))])
-        of_team = arguments.get("scope") == "team" or any(memory.holder == EVERYONE for memory in concerned)
+        of_team = arguments.get("scope") == "team" or any(memory.scope == "team" for memory in concerned)
         return replace(tool, always_asks=of_team or _may_be_misled(run))
 
     common: Json = {"read_only": True, "capabilities": ("memory",), "on_request": not knowledge.memories.spec.enabled}

@@ -10,9 +10,9 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError
 
 from app.core.errors import describe
+from app.core.globs import matches
 from app.core.spec import Texts
 from app.tools.own import own_tool, text
-from app.tools.rules import matches
 from app.tools.tool import Invocation, Tool
 from app.tools.workspace.files import off_loop, show
 from app.tools.workspace.folder import Folder, real_path

@@ -11,13 +11,13 @@ from pydantic import AfterValidator, HttpUrl
 from pydantic_ai import BinaryContent, ModelRetry, ToolFailed
 
 from app.core.encoding import Json
+from app.core.globs import matches
 from app.core.loading import importing
 from app.core.messages import Message
 from app.core.outputs import readable
 from app.core.run import Run
 from app.core.spec import Spec, Texts
 from app.tools.own import TEXT, own_tool
-from app.tools.rules import matches
 from app.tools.tool import CallLost, Invocation, Tool
 
 SECONDS = 30

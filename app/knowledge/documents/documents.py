@@ -52,7 +52,7 @@ class Documents:
         self,
         settings: Settings,
         embedder: Callable[[], Awaitable["Embedder"]],
-        describe: Callable[[str | None, BinaryContent], Awaitable[str]],
+        describe: Callable[[str | None, str, BinaryContent], Awaitable[str]],
         on_change: Callable[[], None],
         redact: Callable[[str], str],
     ) -> None:
@@ -115,7 +115,7 @@ class Documents:
     async def _read(self, document: Document) -> int:
         """An attached picture is shown to the agent's own model, unless another is to look at it."""
         model, attached = self.media.vision_model, bool(_chat_of(document.collection))
-        describe = partial(self._describe, model) if model or not attached else None
+        describe = partial(self._describe, model, document.owner) if model or not attached else None
         return await (await self.reader(for_a_chat=attached)).read(
             self.folder_of(document), document.media_type, describe
         )

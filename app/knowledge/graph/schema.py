@@ -19,6 +19,9 @@ EDGES = {
 SHARED = ("entity", "chat")
 """No one source has these, and they last as long as an edge leads to them."""
 EVERYONE = "everyone"
+"""The holder of the default tenant's team memories."""
+GATEWAY = "gateway"
+"""The holder of the agents and tools."""
 
 
 class Node(NamedTuple):

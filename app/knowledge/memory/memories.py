@@ -122,7 +122,9 @@ class Memories:
         return bool(await self._db.first(memories.ASKED_IN_LINE, first=memory.line))
 
     async def recent(self, owner: str, before: str, limit: int) -> list[Memory]:
-        rows = await self._db.read(memories.RECENT_OF_OWNER, owner=owner, before=before, limit=limit)
+        rows = await self._db.read(
+            memories.RECENT_OF_OWNER, owner=owner, team=Viewer(owner).holder("team"), before=before, limit=limit
+        )
         return [Memory.model_validate(row) for row in rows]
 
     async def change(self, memory: Memory, **values: Any) -> Memory:

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import BaseModel, Field, StringConstraints
 
 from app.core.encoding import digest
+from app.core.identity import DEFAULT_TENANT, tenant_of
 from app.knowledge.graph.schema import EVERYONE
 from app.knowledge.words import FILLER
 
@@ -66,13 +67,14 @@ class Viewer(NamedTuple):
     chat_id: str | None = None
 
     def holder(self, scope: Scope | Literal["lessons"]) -> str:
-        mine = self.owner, self.person, self.chat_id if scope == "chat" else scope
-        return EVERYONE if scope == "team" else digest(scope, *mine)[:16]
+        if scope == "team":
+            return EVERYONE if (tenant := tenant_of(self.owner)) == DEFAULT_TENANT else f"team of {tenant}"
+        return digest(scope, self.owner, self.person, self.chat_id if scope == "chat" else scope)[:16]
 
     @property
     def holders(self) -> list[str]:
         """Of facts and summaries."""
-        return [self.holder("chat"), self.holder("owner"), EVERYONE]
+        return [self.holder("chat"), self.holder("owner"), self.holder("team")]
 
 
 def strength(importance: float, updated_at: float, half_life_days: float) -> float:

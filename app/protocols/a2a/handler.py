@@ -15,7 +15,7 @@ from app.agents.direct import DIRECT
 from app.api.common import Identified, client_id, cursor_at, read_cursor
 from app.catalog.specs import FRONT_AGENT
 from app.core.encoding import digest
-from app.core.errors import Conflict, Invalid, NarthexError, NotFound, Overloaded
+from app.core.errors import Blocked, Conflict, Forbidden, Invalid, NarthexError, NotFound, Overloaded, RateLimited
 from app.core.events import ENDINGS
 from app.protocols.a2a.incoming import Reply, message_from
 from app.protocols.a2a.manners import reading
@@ -32,7 +32,7 @@ ERRORS: dict[type[NarthexError], type[errors.A2AError]] = {
     Invalid: errors.InvalidParamsError,
     NotFound: errors.TaskNotFoundError,
     Conflict: errors.UnsupportedOperationError,
-    Overloaded: errors.UnsupportedOperationError,
+    **dict.fromkeys((Overloaded, RateLimited, Forbidden, Blocked), errors.UnsupportedOperationError),
 }
 
 
@@ -50,7 +50,7 @@ def _refusing(params: Any = None) -> Iterator[None]:
 
 class Handler(RequestHandler):
     def __init__(self, caller: Identified, courier: Courier) -> None:
-        self._runtime, self._owner = self._caller = caller
+        self._caller, self._runtime, self._owner = caller, caller.runtime, caller.owner
         self._courier = courier
 
     async def on_message_send(self, params: a2a.SendMessageRequest, context: ServerCallContext) -> a2a.Task:
@@ -99,7 +99,7 @@ class Handler(RequestHandler):
         sent = params.message
         agent = str(next((data["agent"] for data in (sent.metadata, params.metadata) if "agent" in data), FRONT_AGENT))
         try:
-            return await self._submit(sent, self._runtime.library.catalog.known(agent), sent.context_id)
+            return await self._submit(sent, self._caller.catalog.known(agent), sent.context_id)
         except NotFound as error:
             raise Invalid(f"metadata.{error}") from None
 
@@ -124,7 +124,7 @@ class Handler(RequestHandler):
             return Ticket(run.id, run.chat_id)
         if answers := Reply(sent, requests).answers():
             await self._check_agreement([answer for answer in answers if answer.request.decision])
-            if not await self._runtime.approvals.decide_all(answers) or answers[1:]:
+            if not await self._caller.decide(answers) or answers[1:]:
                 await self._check_agreement(answers)
             return Ticket.resuming(answer.request for answer in answers)
         if run.agent == DIRECT:

@@ -31,11 +31,11 @@ class Courier:
     def __init__(self, caller: Identified) -> None:
         self._caller, self._webhooks = caller, caller.runtime.webhooks
         self._allowed = [host.lower().strip("[]") for host in caller.runtime.settings.webhook_hosts]
-        self._rounds: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._rounds = self._webhooks.rounds
 
     async def resume(self) -> None:
         for row in await self._webhooks.pending():
-            if row.owner == self._caller.owner:
+            if row.owner == self._caller.owner and (row.run_id, row.id) not in self._rounds:
                 self._start(Ticket(row.run_id, row.chat_id, Position.parse(row.told)), row.id, row.config)
 
     def close(self) -> None:

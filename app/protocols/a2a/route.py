@@ -18,6 +18,7 @@ from app.api.common import Identified, base_url
 from app.api.guard import AGENT_CARDS
 from app.catalog.library import Library
 from app.core.encoding import digest
+from app.core.identity import ADMIN
 from app.protocols.a2a.card import agent_card
 from app.protocols.a2a.handler import Handler, speaks_version_1
 from app.protocols.a2a.manners import RPC_PATHS, Manners
@@ -31,7 +32,7 @@ class _Contexts(DefaultServerCallContextBuilder):
 
 
 async def _card(library: Library, request: Request) -> Response:
-    card = agent_card(library.catalog.listed, base_url(request))
+    card = agent_card(library.catalog_of(ADMIN).listed, base_url(request))
     # A client that names no version may be on 0.3, so it gets the fields of both.
     content = MessageToDict(card) if speaks_version_1(request.headers) else agent_card_to_dict(card)
     headers = {

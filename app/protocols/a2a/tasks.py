@@ -81,11 +81,16 @@ class Tasks:
         if error:
             message = self._message(f"{self._run_id}-error", [error.detail, error])
         elif asked := [request for request in waiting if request.question.kind != "frontend"]:
-            views = [view_of(request).model_dump(by_alias=True) for request in asked]
-            message = self._message(asked[0].id, ["\n\n".join(map(_in_words, asked)), {"requests": views}])
+            views = [view_of(request, self._caller.identity).model_dump(by_alias=True) for request in asked]
+            message = self._message(asked[0].id, ["\n\n".join(map(self._in_words, asked)), {"requests": views}])
         elif status == "waiting":  # for another client's own tool, or no longer
             status = "running"
         return a2a.TaskStatus(state=STATES[status], message=message, timestamp=timestamp)
+
+    def _in_words(self, request: Request) -> str:
+        form = request.question.kind == "input" and request.question.schema
+        asked = request.bars(self._caller.identity) or f"Reply {'with the answer' if form else 'approve or deny'}"
+        return f"{wording(request)}\n{asked.rstrip('.')} (request {request.id})."
 
     async def updates(self, ticket: Ticket, known: set[str]) -> AsyncGenerator[Update]:
         """Until the run ends, or pauses on a request that is not `known`."""
@@ -132,8 +137,3 @@ async def task_of(caller: Identified, run: RunView, history: int | None = None) 
 
 def _artifact(items: list[Any]) -> a2a.Artifact:
     return a2a.Artifact(artifact_id=ANSWER, name=ANSWER, parts=map(to_part, items))
-
-
-def _in_words(request: Request) -> str:
-    form = request.question.kind == "input" and request.question.schema
-    return f"{wording(request)}\nReply {'with the answer' if form else 'approve or deny'} (request {request.id})."

@@ -45,7 +45,7 @@ def _refusing() -> Iterator[None]:
 class Agent:
     def __init__(self, caller: Identified, base_url: str, editor: Client) -> None:
         self._caller, self._base_url, self._editor = caller, base_url, editor
-        self._runtime, self._owner = caller
+        self._runtime, self._owner = caller.runtime, caller.owner
         self._forms = False
         self._modes: dict[str, str] = {}
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # so a cancel can't overtake its prompt
@@ -123,7 +123,7 @@ class Agent:
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> acp.SetSessionModeResponse:
         with _refusing():
             await self._mode(session_id)
-            self._modes[session_id] = self._runtime.library.catalog.known(mode_id)
+            self._modes[session_id] = self._caller.catalog.known(mode_id)
         return acp.SetSessionModeResponse()
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> acp.PromptResponse:
@@ -156,13 +156,13 @@ class Agent:
         if session_id not in self._modes:
             if not (runs := await self._runtime.runs(self._owner, client_id("sessionId", session_id), "~", 1)):
                 raise NotFound(f"No session '{session_id}'. Start one with session/new.")
-            catalog = self._runtime.library.catalog
+            catalog = self._caller.catalog
             routed = any(route.to == runs[0].agent for route in catalog.config.orchestrator.routes)
             known = runs[0].agent in catalog.listed and not routed
             self._modes[session_id] = runs[0].agent if known else FRONT_AGENT
         return self._modes[session_id]
 
     def _mode_state(self, current: str) -> acp.SessionModeState:
-        listed = self._runtime.library.catalog.listed
+        listed = self._caller.catalog.listed
         modes = [acp.SessionMode(id=name, name=name, description=about or None) for name, about in listed.items()]
         return acp.SessionModeState(current_mode_id=current, available_modes=modes)

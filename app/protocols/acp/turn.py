@@ -72,8 +72,9 @@ class Turn:
             return
         has_form = request.question.kind == "input" and request.question.schema
         with suppress(RequestError, ValidationError, Invalid):
-            if answer := await (self._fill_in(request) if has_form else self._permit(request)):
-                await self._caller.runtime.approvals.decide_all([answer])
+            ask = self._fill_in if has_form else self._permit
+            if not request.bars(self._caller.identity) and (answer := await ask(request)):
+                await self._caller.decide([answer])
                 return
         await asyncio.sleep(CANCEL_SECONDS)
         # The editor can't ask this, or its answer doesn't fit, so the person gets a link.

@@ -67,6 +67,8 @@ class Translator:
                 yield from self._steps.hush(step)
             case events.RunResumed():
                 yield from self._steps.hush()
+            case events.Warned():
+                yield {"type": "CUSTOM", "name": event.type, "value": {"code": event.code, "detail": event.detail}}
             case events.StateChanged():
                 yield {"type": "STATE_SNAPSHOT", "snapshot": event.state}
             case events.RunFinished(error=Problem() as problem):

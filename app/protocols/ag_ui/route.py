@@ -59,7 +59,7 @@ async def ag_ui(
 
 class Exchange:
     def __init__(self, caller: Identified, input: Input) -> None:
-        self._runtime, self._owner = self._caller = caller
+        self._caller, self._runtime, self._owner = caller, caller.runtime, caller.owner
         self._input, self._translator = input, Translator(input)
 
     async def answers(self, strict: bool) -> list[Answer]:
@@ -77,7 +77,7 @@ class Exchange:
         if strict and results and not answers:
             raise Invalid("messages: the tool result answers no call that this server made to a frontend tool.")
         for answer in answers:
-            answer.check()
+            answer.check(self._caller.identity)
         return answers
 
     async def resume(self, answers: list[Answer], request: RunRequest) -> Ticket:
@@ -88,7 +88,7 @@ class Exchange:
             open_still = any(not answer.request.decision for answer in answers)
             joined = await self._runtime.submit(replace(request, messages=new, on_busy="steer" if open_still else None))
             ticket = ticket if joined.run_id == ticket.run_id else joined
-        await self._runtime.approvals.decide_all(answers, request.frontend)
+        await self._caller.decide(answers, request.frontend)
         return ticket
 
     async def live_run(self) -> Ticket | None:

@@ -75,10 +75,10 @@ class Exchange:
         return Ticket.resuming(requests)
 
     async def _decide(self, requests: list[Request]) -> bool:
-        answered = [r for r in requests if self._key(r) in self._responses and input_request(r, self._capabilities)]
+        answered = [r for r in requests if self._key(r) in self._responses and self._input_request(r)]
         answers = [answer_to(request, self._responses.pop(self._key(request))) for request in answered]
         self._dismissed.update(request.id for request, answer in zip(answered, answers, strict=True) if not answer)
-        return await self._approvals.decide_all([answer for answer in answers if answer])
+        return await self._caller.decide([answer for answer in answers if answer])
 
     def _key(self, request: Request) -> str:
         """A server's own question keeps its key. An approval's is its id, so none can be given in advance."""
@@ -145,7 +145,8 @@ class Exchange:
         await self._ctx.session.report_progress(self._reports, None, message)
 
     def _input_request(self, request: Request) -> Json | None:
-        return None if request.id in self._dismissed else input_request(request, self._capabilities)
+        passed_over = request.id in self._dismissed or request.bars(self._caller.identity)
+        return None if passed_over else input_request(request, self._capabilities)
 
     async def _ask(self, request: Request) -> None:
         if self._stateless or not (asked := self._input_request(request)):
@@ -156,10 +157,10 @@ class Exchange:
                 SERVER_REQUEST.validate_python(asked), _Response, None, metadata
             )
             if answer := answer_to(request, wire(response)):
-                await self._approvals.decide_all([answer])
+                await self._caller.decide([answer])
                 return
         if request.question.kind == "frontend":  # nobody else could answer it
-            await self._approvals.decide_all([Answer(request, Decision("deny"))])
+            await self._caller.decide([Answer(request, Decision("deny"))])
             return
         self._dismissed.add(request.id)
         if self._waiting and not any(map(self._input_request, self._waiting)):

@@ -1,7 +1,6 @@
 """MCP's methods. Whatever reaches an agent or a pooled server is a run, so the rules and the journal apply."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -13,14 +12,14 @@ from pydantic import BaseModel, ValidationError
 from app.agents.direct import DIRECT, DirectCall
 from app.api.common import Identified
 from app.core.encoding import Json, dumps, plain
-from app.core.errors import Invalid, NarthexError, NotFound, describe, nearest
+from app.core.errors import Invalid, NarthexError, describe, nearest
 from app.protocols.mcp import tools
 from app.protocols.mcp.exchange import Context, Exchange
 from app.protocols.mcp.sessions import Sessions
 from app.protocols.stream import message_of
 from app.runtime.admission import RunRequest
 from app.tools.mcp.offers import Kind, Offer
-from app.tools.rules import rule_for
+from app.tools.rules import Beyond, Rule, rule_for
 from app.tools.tool import Target, Tool
 
 R = TypeVar("R", bound=BaseModel)
@@ -31,15 +30,18 @@ RESOURCE_NOT_FOUND = -32002  # on the handshake revisions
 
 class Handlers:
     def __init__(self, caller: Identified, sessions: Sessions) -> None:
-        self._runtime, self._owner = self._caller = caller
-        self._library, self._pool, self._sessions = caller.runtime.library, caller.runtime.library.pool, sessions
+        self._caller, self._runtime, self._owner = caller, caller.runtime, caller.owner
+        self._pool, self._sessions = caller.runtime.library.pool, sessions
 
     def input_schema(self, name: str) -> Json | None:
-        return tool.definition.parameters_json_schema if (tool := self._pool.tools.get(name)) else None
+        return tool.definition.parameters_json_schema if (tool := self._tool(name)) else None
+
+    def _tool(self, name: str) -> Tool | None:
+        return self._pool.tools.get(name) if name in self._caller.catalog.services.toolbox.tools else None
 
     async def list_tools(self, ctx: Context, params: mcp.PaginatedRequestParams | None) -> mcp.ListToolsResult:
         await self._pool.ready()
-        return _page(mcp.ListToolsResult, "tools", tools.listed(self._library), params)
+        return _page(mcp.ListToolsResult, "tools", tools.listed(self._caller.catalog), params)
 
     async def call_tool(self, ctx: Context, params: mcp.CallToolRequestParams) -> Any:
         exchange = self._exchange(ctx, params)
@@ -51,9 +53,7 @@ class Handlers:
         except NarthexError as error:  # in the result, so that the model can read it
             outcome = {"failure": str(error)}
         if "failure" in outcome:
-            outcome = {
-                "result": tools.failure(outcome["failure"], outcome.get("pending"), self._pool.tools.get(params.name))
-            }
+            outcome = {"result": tools.failure(outcome["failure"], outcome.get("pending"), self._tool(params.name))}
         elif "result" in outcome and "content" not in outcome["result"]:  # a prompt or a resource was collected
             outcome = {"result": {"content": [{"type": "text", "text": dumps(outcome["result"])}]}}
         return _result(mcp.CallToolResult, outcome)
@@ -62,32 +62,28 @@ class Handlers:
         name, arguments = params.name, plain(params.arguments or {})
         if name == tools.COLLECT:
             return await exchange.collect(**dict(tools.Collect.model_validate(arguments)))
-        if name in (catalog := self._library.catalog).listed or (
-            catalog.shelf.has(name) and name not in self._pool.tools
-        ):
+        if name in (catalog := self._caller.catalog).listed or (catalog.shelf.has(name) and not self._tool(name)):
             ask = tools.Ask.model_validate(arguments)
             messages = [message_of(ask.query, ask.files)]
             request = RunRequest(owner=self._owner, chat_id=ask.chat_id, agent=name, messages=messages)
             return await exchange.outcome(await self._runtime.submit(request), name)
         await self._pool.ready([name])
-        if not (tool := self._pool.tools.get(name)):
-            known = [*catalog.listed, *islice(self._pool.tools, 1000)]
+        if not (tool := self._tool(name)):
+            known = [*catalog.listed, *islice(filter(self._tool, self._pool.tools), 1000)]
             raise MCPError(mcp.INVALID_PARAMS, f"No tool '{name[:100]}'. {nearest(name[:100], known)}"[:1000])
         return await self._pass_on(exchange, tool, Target("tools/call", tool.own_name), arguments)
 
     async def _pass_on(self, exchange: Exchange, tool: Tool, target: Target, arguments: Json) -> Json:
-        runtime, rule = self._runtime, rule_for(tool, self._library.services.rules)
+        runtime, rule = self._runtime, rule_for(tool, self._caller.catalog.services.rules)
         # In the chat of an earlier try whose outcome is unknown, the gate will ask a person.
         chat_id = None if rule.repeatable else await runtime.chat_in_doubt(self._owner, tool.name, arguments)
         message = DirectCall(
             tool.name, tool.server, tool.own_name, target, arguments, exchange.relayed_capabilities
         ).message()
-        ticket = await runtime.submit(RunRequest(owner=self._owner, chat_id=chat_id, messages=[message], direct=True))
+        ticket = await runtime.submit(RunRequest(owner=self._owner, chat_id=chat_id, messages=[message], step=DIRECT))
         outcome = await exchange.outcome(ticket, DIRECT)
         if rule.rule == "read_only" and not (exchange.asked or "pending" in outcome):  # nothing is worth a chat
-            with suppress(NotFound):
-                async with runtime.chat(self._owner, ticket.chat_id) as chat:
-                    await runtime.delete(chat)
+            await runtime.discard(self._owner, ticket.chat_id)
         return outcome
 
     async def list_prompts(self, ctx: Context, params: mcp.PaginatedRequestParams | None) -> mcp.ListPromptsResult:
@@ -103,11 +99,11 @@ class Handlers:
     async def _offers(self, kind: Kind, key: str) -> list[Json]:
         await self._pool.ready()
         offers = await self._pool.offers.fetch(kind)
-        return [offer.sent | {key: name} for name, offer in offers.items() if self._rule(offer) != "deny"]
+        return [offer.sent | {key: name} for name, offer in offers.items() if self._rule(offer).rule != "deny"]
 
-    def _rule(self, offer: Offer) -> str:
+    def _rule(self, offer: Offer) -> Rule:
         reader = self._pool.reader(offer.server, offer.own_name, Target("resources/read", offer.own_name))
-        return rule_for(reader, self._library.services.rules).rule
+        return rule_for(reader, self._caller.catalog.services.rules)
 
     async def get_prompt(self, ctx: Context, params: mcp.GetPromptRequestParams) -> Any:
         offer = await self._prompt(params.name)
@@ -131,13 +127,13 @@ class Handlers:
 
     async def _prompt(self, name: str) -> Offer:
         await self._pool.ready()
-        if not (offer := await self._pool.offers.prompt(name)):
+        if not (offer := await self._pool.offers.prompt(name)) or isinstance(self._rule(offer), Beyond):
             raise Invalid(f"No prompt '{name[:100]}'. prompts/list names them.")
         return offer
 
     async def _resource(self, ctx: Context, uri: str) -> Offer:
         await self._pool.ready()
-        if not (offer := await self._pool.offers.resource(uri)):
+        if not (offer := await self._pool.offers.resource(uri)) or isinstance(self._rule(offer), Beyond):
             raise _no_resource(ctx, uri)
         return offer
 
@@ -148,7 +144,7 @@ class Handlers:
         else:
             offer = await self._resource(ctx, params.ref.uri)
         server = self._pool.servers.get(offer.server)
-        connection = server.connection if server and self._rule(offer) in ("read_only", "allow") else None
+        connection = server.connection if server and self._rule(offer).rule in ("read_only", "allow") else None
         found = await connection.complete(params) if connection else None
         return mcp.CompleteResult(completion=found.completion if found else mcp.Completion(values=[]))
 

@@ -12,7 +12,7 @@ from pydantic_ai.messages import BinaryContent, FileUrl
 
 from app.agents.direct import DIRECT
 from app.api.common import ClientId
-from app.catalog.library import Library
+from app.catalog.catalog import Catalog
 from app.core.encoding import Json, dumps
 from app.core.events import RunFinished
 from app.core.outputs import caption, parts_of
@@ -44,18 +44,18 @@ COLLECTING = mcp.Tool(
 )
 
 
-def listed(library: Library) -> Iterator[mcp.Tool]:
-    agents = library.catalog.listed
+def listed(catalog: Catalog) -> Iterator[mcp.Tool]:
+    agents = catalog.listed
     for name, about in agents.items():
-        takes = library.catalog.signature_of(name).takes
+        takes = catalog.signature_of(name).takes
         form = "" if allows(takes, "string") else f" The query is JSON that fits this schema: {dumps(takes)}"
         yield mcp.Tool(
             name=name, description=f"Ask the agent '{name}'. {about}".strip() + form, input_schema=ASK_SCHEMA
         )
     yield COLLECTING
-    for tool in library.pool.tools.values():
+    for tool in catalog.services.toolbox.pool.tools.values():
         needs_tasks = (tool.sent or {}).get("execution") == {"taskSupport": "required"}
-        if tool.name not in agents and not needs_tasks and rule_for(tool, library.services.rules).rule != "deny":
+        if tool.name not in agents and not needs_tasks and rule_for(tool, catalog.services.rules).rule != "deny":
             yield _as_sent(tool)
 
 

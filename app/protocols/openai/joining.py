@@ -41,7 +41,7 @@ class Joining:
     person: str | None
 
     async def join(self) -> Joined:
-        runtime, owner = self.caller
+        runtime, owner = self.caller.runtime, self.caller.owner
         frontend = replace(self.body.frontend(), person=self.person)
         label = self.body.history_hash(self.whose) + digest(self.body.model, vars(frontend))
         request = RunRequest(
@@ -63,13 +63,13 @@ class Joining:
         """For a request that holds results of the client's own tools."""
         if not (results := await self._results()):
             return None
-        runtime, ticket = self.caller.runtime, Ticket.resuming(result.request for result in results)
+        ticket = Ticket.resuming(result.request for result in results)
         if request.messages and all(found.run.id != ticket.run_id for found in identical):
             if all(result.request.decision for result in results):  # the reply to them failed, or was stopped
                 request.chat_id, request.follows = ticket.chat_id, ticket.run_id
                 return None
             await self._steer(ticket, request)
-        await runtime.approvals.decide_all(results)
+        await self.caller.decide(results)
         return Joined(ticket)
 
     async def _ask(self, request: RunRequest, identical: list[Labelled]) -> Joined:
@@ -99,7 +99,7 @@ class Joining:
         return next(recent, None) if self.retry else None
 
     async def _turn_before(self) -> Labelled | None:
-        runtime, owner = self.caller
+        runtime, owner = self.caller.runtime, self.caller.owner
         if (answer := self.body.last_answer) is None:
             return None
         asked_alike = await runtime.labelled(owner, self.body.history_hash(self.whose, answered=True), prefix=True)
@@ -125,7 +125,7 @@ class Joining:
 
     async def _follow(self, before: Labelled, request: RunRequest) -> Joined:
         """First give the client what it is owed of the turn before."""
-        (runtime, owner), run = self.caller, before.run
+        runtime, owner, run = self.caller.runtime, self.caller.owner, before.run
         if before.owed:
             batch = await settled(self.caller, Ticket(run.id, run.chat_id))
             if any(waiting.id not in (self.body.last_answer or "") for waiting in batch.waiting):  # a new pause
@@ -146,7 +146,7 @@ class Joining:
     async def _steer(self, ticket: Ticket, request: RunRequest) -> bool:
         """The run becomes the answer to the request. Say whether it could take in its messages."""
         runtime = self.caller.runtime
-        if taken := runtime.library.catalog.can_steer((await runtime.run(self.caller.owner, ticket.run_id)).agent):
+        if taken := self.caller.catalog.can_steer((await runtime.run(self.caller.owner, ticket.run_id)).agent):
             await runtime.submit(replace(request, chat_id=ticket.chat_id, on_busy="steer"))
         await runtime.relabel(ticket.run_id, request.label)
         return taken

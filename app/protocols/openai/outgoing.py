@@ -52,7 +52,7 @@ class Reply:
 
     @contextmanager
     def _attending(self) -> Iterator[None]:
-        runtime, owner = self._caller
+        runtime, owner = self._caller.runtime, self._caller.owner
         try:
             with runtime.attending(self._ticket.run_id):
                 yield

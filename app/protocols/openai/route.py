@@ -1,20 +1,20 @@
 """/v1/chat/completions and /v1/models"""
 
 import asyncio
+from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
-from pydantic_ai import ModelMessage, ModelRequest
-from pydantic_ai.messages import SystemPromptPart
 
-from app.agents.models import ask_once
+from app.agents.direct import PLAIN
 from app.api.common import Caller, IdempotencyKey, Identified, base_url, event_stream, example
 from app.api.errors import respond
 from app.core.encoding import Json, dumps, new_id
-from app.core.errors import ModelError, NarthexError, Unavailable
-from app.core.events import Usage
+from app.core.errors import NarthexError, Unavailable, error_for
 from app.protocols.openai.incoming import Completion
 from app.protocols.openai.joining import Joining
 from app.protocols.openai.outgoing import Envelope, Reply
+from app.runtime.admission import RunRequest
+from app.runtime.trials import fleeting
 
 router = APIRouter(prefix="/v1", tags=["openai"])
 
@@ -28,12 +28,12 @@ CHOICE = {"index": 0, "message": {"role": "assistant", "content": "Hello."}, "fi
 @router.get("/models", responses=example({"object": "list", "data": [MODEL]}))
 async def list_models(caller: Caller) -> Json:
     """Each agent is a model."""
-    return {"object": "list", "data": [MODEL | {"id": name} for name in caller.runtime.library.catalog.listed]}
+    return {"object": "list", "data": [MODEL | {"id": name} for name in caller.catalog.listed]}
 
 
 @router.get("/models/{name}", responses=example(MODEL))
 async def get_model(caller: Caller, name: str) -> Json:
-    return MODEL | {"id": caller.runtime.library.catalog.known(name)}
+    return MODEL | {"id": caller.catalog.known(name)}
 
 
 @router.post("/chat/completions", responses=example({"object": "chat.completion", "choices": [CHOICE]}))
@@ -69,16 +69,15 @@ async def _unless_hung_up(http: Request, reply: Reply) -> Response:
 
 
 async def _plain_reply(caller: Identified, body: Completion) -> Response:
-    """For a client's own chores, such as a title: one model request, with no tools, and nothing is stored."""
-    library = caller.runtime.library
-    history: list[ModelMessage] = [ModelRequest([SystemPromptPart(text)]) for text in body.instructions]
-    history += [message.body for message in (*body.earlier(), *body.question())]
-    try:
-        answer = await ask_once(await library.catalog.model_of(body.model), None, history, None)
-    except ModelError as error:
-        raise type(error)(library.redact(str(error))) from None
-    envelope, message = Envelope(new_id(), body), {"role": "assistant", "content": answer.text or ""}
-    usage = Usage(1, answer.usage.input_tokens, answer.usage.output_tokens)
+    """For a client's own chores, such as a title: one model request, with no tools, and no chat is kept."""
+    asked = body.question()
+    asked[-1].body.metadata = {PLAIN: caller.catalog.known(body.model)}
+    frontend = replace(body.frontend(), tools=[], person=None)
+    request = RunRequest(owner=caller.owner, step=PLAIN, messages=asked, earlier=body.earlier(), frontend=frontend)
+    _, ending = await fleeting(caller.runtime, request)
+    if ending.error:
+        raise error_for(ending.error.code, ending.error.detail)
+    envelope, message, usage = Envelope(new_id(), body), {"role": "assistant", "content": ending.output}, ending.usage
     if not body.stream:
         return Response(dumps(envelope.whole(message, "stop", usage)), media_type="application/json")
     return Response(envelope.chunk(message) + envelope.close("stop", usage), media_type="text/event-stream")

@@ -36,7 +36,7 @@ async def _post(caller: Identified, http: Request) -> Response:
     if data.messages and data.messages[-1].role == "assistant":
         if not (shown := await requests_in(caller, data)):
             raise Invalid("messages: the last one is the assistant's, and holds no request that this server made.")
-        await caller.runtime.approvals.decide_all([answer for pair in shown if (answer := answer_to(*pair))])
+        await caller.decide([answer for pair in shown if (answer := answer_to(*pair))])
         calls = {part.tool_call_id: has_result(part) for part in tool_parts(data.messages[-1])}
         return _respond(caller, Ticket.resuming(request for request, _ in shown), calls)
     request = RunRequest(

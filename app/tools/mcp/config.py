@@ -14,8 +14,8 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, PositiveFl
 
 from app.core.encoding import Json, digest, dumps
 from app.core.errors import ConfigError, describe, nearest
+from app.core.globs import matches
 from app.core.spec import Texts, is_url
-from app.tools.rules import matches
 
 ROOTS = ("mcpServers", "servers", "context_servers", "mcp")
 RESTRICTIONS = {"disabled", "enabled", "includeTools", "excludeTools", "disabledTools"}

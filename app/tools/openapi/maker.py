@@ -11,6 +11,7 @@ from pydantic_ai import ToolDefinition
 
 from app.core.encoding import Json, digest
 from app.core.errors import ConfigError
+from app.core.globs import matches
 from app.core.redaction import Redactor, secrets_in
 from app.core.spec import is_url
 from app.tools.mcp.names import name_for
@@ -19,7 +20,6 @@ from app.tools.openapi.document import Operation, operations
 from app.tools.openapi.form import Form
 from app.tools.openapi.request import request_for
 from app.tools.openapi.spec import ApiSpec
-from app.tools.rules import matches
 from app.tools.schemas import BadSchema
 from app.tools.tool import Invocation, NotSent, Tool
 

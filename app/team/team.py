@@ -1,0 +1,20 @@
+"""The parts of this package, made once and handed around together."""
+
+from collections.abc import Callable, Sequence
+
+from app.db.database import Database
+from app.team.audit import Audit
+from app.team.keys import Keys
+from app.team.ledger import Ledger
+from app.team.rates import Rates
+from app.team.secret import Secret
+from app.team.spec import RateLimit
+
+
+class Team:
+    def __init__(self, db: Database, secret: Secret, rate_limits: Callable[[], Sequence[RateLimit]]) -> None:
+        self.secret = secret
+        self.audit = Audit(db, secret)
+        self.keys = Keys(db, self.audit)
+        self.ledger = Ledger(db)
+        self.rates = Rates(db, rate_limits)
