@@ -119,7 +119,8 @@ def test_chats_are_paged_renamed_and_deleted_whole(launch):
     assert (stream.finish().last["status"], gateway.http.get("/chats/1").status_code) == ("cancelled", 404)
     database = sqlite3.connect(gateway.folder / ".narthex/narthex.db")
     tables = [name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-    assert [name for name in tables if database.execute(f"SELECT 1 FROM {name}").fetchone()] == ["alembic_version"]
+    left = {name for name in tables if database.execute(f"SELECT 1 FROM {name}").fetchone()}
+    assert left == {"alembic_version", "audit", "keys", "spending"}
     assert (gateway.ask("anew", "1").text, len(gateway.messages("1"))) == ("ok", 2)
 
 
@@ -131,7 +132,7 @@ def test_with_no_settings_it_starts_safely_and_names_what_is_missing(launch):
     response = gateway.http.post("/stream", json={"query": "hi"})
     assert (response.status_code, "NARTHEX_MODEL" in response.json()["detail"]) == (503, True)
     assert (gateway.get("/chats")["items"], gateway.get("/health")["model"]) == ([], False)
-    assert (gateway.log.count(file.read_text()), "http://127.0.0.1:" in gateway.log) == (1, True)
+    assert (file.read_text() in gateway.log, f"{gateway.url}/#token=" in gateway.log) == (False, True)
 
 
 def test_two_owners_with_one_chat_id_have_two_chats(tmp_path):

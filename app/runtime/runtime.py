@@ -62,7 +62,7 @@ class Runtime:
         self.settings, self.db, self.library = settings, db, library
         self.team = Team(db, Secret(settings), lambda: library.catalog.config.rate_limits)
         library.redact.learn([self.team.secret.value])
-        library.reserve = self._reserve
+        library.reserve, library.pool.vault = self._reserve, self.team.vault
         self._executor = Executor(settings, db, library, self.team)
         self.changes = self._executor.changes
         self.approvals = ApprovalManager(db, self._executor)
@@ -74,7 +74,8 @@ class Runtime:
     async def open(cls, settings: Settings, library: Library) -> AsyncIterator["Runtime"]:
         async with AsyncExitStack() as stack:
             db = await stack.enter_async_context(open_database(settings.database_path))
-            runtime = cls(settings, db, await stack.enter_async_context(library.open()))
+            runtime = cls(settings, db, library)
+            await stack.enter_async_context(library.open())
             await stack.enter_async_context(library.open_knowledge(db))
             stack.push_async_callback(runtime.drain)
             if library.resumes:

@@ -9,6 +9,7 @@ from app.team.ledger import Ledger
 from app.team.rates import Rates
 from app.team.secret import Secret
 from app.team.spec import RateLimit
+from app.team.vault import Vault
 
 
 class Team:
@@ -16,5 +17,6 @@ class Team:
         self.secret = secret
         self.audit = Audit(db, secret)
         self.keys = Keys(db, self.audit)
+        self.vault = Vault(db, secret, self.audit)
         self.ledger = Ledger(db)
         self.rates = Rates(db, rate_limits)

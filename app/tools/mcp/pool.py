@@ -14,6 +14,7 @@ from app.core.loading import importing
 from app.core.redaction import Redactor
 from app.core.settings import Settings
 from app.db.cache import Cache
+from app.team.vault import Vault
 from app.tools.mcp.config import Entry
 from app.tools.mcp.masking import secrets_of
 from app.tools.mcp.names import name_for, prefixes_for
@@ -28,6 +29,8 @@ MAX_ROUNDS = 20
 class Pool:
     def __init__(self, settings: Settings, redact: Redactor, sampler: Sampler, cache: Cache) -> None:
         self._settings, self._redact, self._sampler, self._cache = settings, redact, sampler, cache
+        self.vault: Vault | None = None
+        """None where there is no database, as in `narthex doctor`."""
         self.servers: dict[str, Server] = {}
         self.tools: Mapping[str, Tool] = {}
         """Replaced whole whenever it changes."""

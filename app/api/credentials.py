@@ -1,0 +1,5 @@
+"""/api/credentials"""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["identity"])
