@@ -10,7 +10,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from websockets.sync.client import ClientConnection, connect
 
 from app.cli.token import token_for
-from app.core.errors import ConfigError
+from app.core.errors import ConfigError, Unauthorized
 from app.core.settings import Settings
 
 
@@ -18,7 +18,7 @@ def run() -> int:
     settings = Settings.load()
     try:
         gateway = _connect(settings)
-    except ConfigError as error:
+    except (ConfigError, Unauthorized) as error:
         print(f"narthex: {error}", file=sys.stderr)
         _refuse_first_request(str(error))
         return 1

@@ -6,7 +6,8 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from app.cli.evals.scoring import Faults, read_dataset, regressions, score
-from app.cli.gateway import printable, with_a_gateway
+from app.cli.gateway import with_a_gateway
+from app.cli.text import printable
 from app.core.errors import ConfigError
 
 

@@ -11,7 +11,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString
 
 from app.cli.evals.scoring import Cases, passes, read_dataset, regressions, score
-from app.cli.gateway import Gateway, printable, with_a_gateway
+from app.cli.gateway import Gateway, with_a_gateway
+from app.cli.text import printable
 from app.core.errors import ConfigError
 from app.core.settings import Settings
 

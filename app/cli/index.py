@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from app.cli.gateway import Gateway, printable, with_a_gateway
+from app.cli.gateway import Gateway, with_a_gateway
+from app.cli.text import printable
 from app.core.errors import ConfigError
 
 

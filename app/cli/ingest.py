@@ -9,7 +9,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
-from app.cli.gateway import Gateway, printable, with_a_gateway
+from app.cli.gateway import Gateway, with_a_gateway
+from app.cli.text import printable
 from app.core.errors import Invalid, TooLarge
 
 OURS = ("narthex.yaml", "mcp.json")  # which may hold secrets

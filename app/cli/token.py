@@ -2,11 +2,20 @@
 
 from dotenv import dotenv_values
 
-from app.core.errors import ConfigError
+from app.core.errors import Unauthorized
 from app.core.settings import Settings
+
+WHERE = "Set NARTHEX_TOKEN, or NARTHEX_DATA_DIR to the gateway's data folder."
 
 
 def token_for(settings: Settings) -> str:
+    token = _found(settings)
+    if not (token and token.isascii() and token.isprintable()):
+        raise Unauthorized("The token is empty, or has letters that a header can't carry. Check NARTHEX_TOKEN.")
+    return token
+
+
+def _found(settings: Settings) -> str:
     if settings.token:
         return settings.token.get_secret_value().strip()
     try:
@@ -14,4 +23,4 @@ def token_for(settings: Settings) -> str:
         written = dotenv_values(settings.config_dir / ".env", encoding="utf-8-sig", interpolate=False)
         return (written.get("NARTHEX_TOKEN") or settings.token_path.read_text()).strip()
     except (OSError, ValueError):
-        raise ConfigError("No token. Set NARTHEX_TOKEN, or NARTHEX_DATA_DIR to the gateway's data folder.") from None
+        raise Unauthorized(f"No token. {WHERE}") from None

@@ -10,7 +10,8 @@ from pydantic_evals import Dataset, increment_eval_metric, set_eval_attribute
 from pydantic_evals.evaluators import Contains, Equals, EqualsExpected
 
 from app.cli.evals.checks import CHECKS, TRIAL, judge
-from app.cli.gateway import Gateway, printable
+from app.cli.gateway import Gateway
+from app.cli.text import printable
 from app.core.errors import ConfigError, StepFailed, innermost
 
 Cases = Dataset[Any, Any, Any]

@@ -1,0 +1,1 @@
+"""The terminal client: what `narthex chat`, `narthex run` and `narthex approvals` share."""
