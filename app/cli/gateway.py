@@ -60,9 +60,10 @@ class Gateway:
         timeout = httpx2.Timeout(QUIET_SECONDS, connect=10)
         with self._reaching():
             async with self._client.sse(path, method=method, timeout=timeout, max_event_size=None, **options) as source:
-                if not source.response.is_success:
+                if not source.response.headers.get("content-type", "").startswith("text/event-stream"):
                     await source.response.aread()
                     self._body(source.response)
+                    raise self.unreachable("something else answered")
                 yield source
 
     @contextmanager

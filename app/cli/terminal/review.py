@@ -23,7 +23,7 @@ LABELS = {"chat": "always in this [c]hat"}
 class Review:
     def __init__(self, gateway: Gateway, keyboard: Keyboard) -> None:
         self._gateway, self._keyboard, self._screen = gateway, keyboard, keyboard.screen
-        self._sending = False
+        self._sending = False  # so that our own decision is not taken for another's
 
     async def all(self) -> None:
         if not (requests := await self._gateway.items("api/approvals")):
