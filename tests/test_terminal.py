@@ -375,3 +375,8 @@ def test_a_request_for_another_person_says_so(capsys):
     show_request(Screen(), request | {"owner": "ops", "can_decide": False})
     shown = capsys.readouterr().out
     assert "│ a\n  │ b\nasked by ops" in shown and "Another person must decide" in shown
+
+
+def test_a_narrow_table_loses_nothing():
+    lines = laid_out(Console(width=30), f"| file |\n|-|\n| {'x' * 70} |")
+    assert "".join(line.plain for line in lines).count("x") == 70

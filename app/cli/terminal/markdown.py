@@ -5,8 +5,9 @@ from itertools import pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
-from rich.console import Console
-from rich.markdown import Markdown
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.markdown import Markdown, TableElement
+from rich.table import Table
 from rich.text import Text
 
 from app.cli.text import printable
@@ -23,6 +24,20 @@ def _parser() -> MarkdownIt:
 PARSER, BLOCKS = _parser(), _parser().disable("inline")
 
 
+class _WholeTable(TableElement):
+    """Rich would cut off a word that is wider than its column, such as a path."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"
+            yield table
+
+
+class _Markdown(Markdown):
+    elements = Markdown.elements | {"table_open": _WholeTable}
+
+
 def _clean(tokens: Iterable[Token]) -> None:
     """After parsing, since an entity or a link's percent signs can spell what the source doesn't hold."""
     for token in tokens:
@@ -35,7 +50,7 @@ def _clean(tokens: Iterable[Token]) -> None:
 
 def laid_out(console: Console, source: str) -> list[Text]:
     # A link shows where it leads. As a hyperlink, its address would be hidden inside an escape sequence.
-    markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
+    markdown = _Markdown("", code_theme="ansi_dark", hyperlinks=False)
     markdown.parsed = PARSER.parse(source)
     _clean(markdown.parsed)
     rows = console.render_lines(markdown, pad=False)
