@@ -45,7 +45,8 @@ async def book(run, input):
 @pytest.fixture(scope="module")
 def gateway(launch_once):
     agents = {"worker": {"description": "Works."}, "book": {"python": "booking.py:book"}}
-    return launch_once({"agents": agents}, files={"booking.py": BOOKING})
+    rules = [{"tools": "t_allowed", "rule": "ask", "approver": "other"}]
+    return launch_once({"agents": agents, "approvals": rules}, files={"booking.py": BOOKING})
 
 
 @pytest.fixture
@@ -273,6 +274,13 @@ def test_ctrl_c_cancels_and_ctrl_d_leaves_a_run_to_come_back_to(terminal, gatewa
     assert gateway.effects(line) == 1
 
 
+def test_a_request_for_another_person_can_only_be_denied(terminal, gateway, line):
+    screen = terminal("chat").say(script(call(("t_allowed", {"line": f"{line}\nand more"}))))
+    screen.shows(f"│ {line}\n┃   │ and more\n┃ asked by ").shows("Another person must approve")
+    screen.answer("it? [n]o  [s]kip:", "n").answer("(optional):", "").shows("✗ t_allowed denied")
+    assert gateway.effects(line) == 0
+
+
 def test_review_goes_through_the_requests(terminal, gateway, line):
     request = (stream := gateway.send(script(call(("t_ask", {}))))).until("approval_required")
     screen = terminal("approvals", "review", request["request_id"]).answer(MENU, "y").answer("city:", "Porto")
@@ -368,13 +376,6 @@ def test_how_an_answer_is_split_does_not_change_it():
         streamed = [line.plain for block in blocks + draft.take(everything=True) for line in laid_out(console, block)]
         whole = [line.plain for line in laid_out(console, text)]
         assert list(filter(None, streamed)) == list(filter(None, whole)), text
-
-
-def test_a_request_for_another_person_says_so(capsys):
-    request = {"request_id": "r", "chat_id": "c", "kind": "tool", "tool": "t", "arguments": {"script": "a\nb"}}
-    show_request(Screen(), request | {"owner": "ops", "can_decide": False})
-    shown = capsys.readouterr().out
-    assert "│ a\n  │ b\nasked by ops" in shown and "Another person must decide" in shown
 
 
 def test_a_narrow_table_loses_nothing():

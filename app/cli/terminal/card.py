@@ -27,7 +27,7 @@ def show_request(screen: Screen, request: Json) -> None:
     lines.append(Text(", ".join(f"{label} {visible(value)}" for label, value in about.items() if value), "dim"))
     lines.append(Text(f"request {visible(request['request_id'])}", "dim"))
     if not request.get("can_decide", True):
-        lines.append(Text("Another person must decide this.", "yellow"))
+        lines.append(Text("Another person must approve this. You can only deny it.", "yellow"))
     screen.space()
     screen.print(*(row for line in lines for row in _ruled(screen.console, line)))
 

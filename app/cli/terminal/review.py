@@ -36,9 +36,7 @@ class Review:
         if (request := await self._fetch(request_id)).get("decision"):
             return False
         show_request(self._screen, request)
-        if request.get("can_decide", True):
-            # The prompt is taken down before the outcome is printed.
-            self._screen.note(await first_of(self._settle(request), self._decided_elsewhere(request_id)))
+        self._screen.note(await first_of(self._settle(request), self._decided_elsewhere(request_id)))
         self._screen.space()
         return True
 
@@ -82,6 +80,8 @@ class Review:
         """Empty, to leave it open. What the gateway has refused is offered again, to be mended."""
         ask, asks = self._keyboard.ask, request["kind"] == "input"
         words = ["yes", "no", *([] if asks else ["edit"]), *(SCOPES if request.get("can_remember") else ()), "skip"]
+        if not request.get("can_decide", True):
+            words = ["no", "skip"]
         edited = {"arguments": refused["arguments"]} if "arguments" in refused else {}
         menu = "  ".join(LABELS.get(word, f"[{word[0]}]{word[1:]}") for word in words)
         while True:
