@@ -16,6 +16,7 @@ from app.api import (
     changes,
     chats,
     credentials,
+    data,
     documents,
     errors,
     graph,
@@ -23,7 +24,9 @@ from app.api import (
     keys,
     learning,
     memories,
+    metrics,
     runs,
+    schedules,
     servers,
     session,
     speech,
@@ -52,7 +55,8 @@ LAZY_PATHS = {
     "mcp": ("/mcp", "/mcp/"),
     "vercel": ("/api/chat", "/api/chat/{id:path}/stream"),
 }
-EXPOSED = ["Acp-Connection-Id", "Mcp-Session-Id", "X-Request-Id", "X-Should-Retry"]
+UNTRACED = ("/health", "/metrics", "/api/changes")
+EXPOSED = ["Acp-Connection-Id", "Mcp-Session-Id", "Retry-After", "X-Request-Id", "X-Should-Retry"]
 
 
 def create_app(settings: Settings | None = None, library: Library | None = None) -> FastAPI:
@@ -89,6 +93,7 @@ def create_app(settings: Settings | None = None, library: Library | None = None)
         redirect_slashes=False,
         root_path_in_servers=False,
         servers=[{"url": "."}],
+        telemetry={"operation_spans": False, "exclude": lambda scope: scope["path"].endswith(UNTRACED)},
         exception_handlers=dict.fromkeys(errors.HANDLED, errors.handle),
     )
     modules = (
@@ -110,7 +115,10 @@ def create_app(settings: Settings | None = None, library: Library | None = None)
         keys,
         credentials,
         usage,
+        schedules,
         audit,
+        data,
+        metrics,
         health,
         pages,
     )

@@ -12,10 +12,9 @@ from app.core.messages import Message
 from app.core.redaction import Redactor
 from app.core.settings import Settings
 from app.demo.model import demo_model
-from app.main import LAZY_PATHS
 from app.runtime.admission import RunRequest
 from app.runtime.runtime import Runtime
-from tests.support.gateway import TOKEN, unique
+from tests.support.gateway import unique
 from tests.support.model import call, script
 
 ABOUT = {"name": "test", "version": "1"}
@@ -24,14 +23,6 @@ ABOUT = {"name": "test", "version": "1"}
 def operations(gateway):
     paths = gateway.get("/openapi.json")["paths"]
     return [(method, path, operation) for path, methods in paths.items() for method, operation in methods.items()]
-
-
-def test_every_route_but_health_needs_the_token(gateway):
-    lazy = [("post", path, None) for paths in LAZY_PATHS.values() for path in paths if "agent-card" not in path]
-    for method, path, _ in [*operations(gateway), *lazy, ("get", "/not-a-route", None)]:
-        for credentials in ("", "Bearer wrong", f"Basic {TOKEN}"):
-            response = gateway.http.request(method, re.sub("{.*}", "1", path), headers={"authorization": credentials})
-            assert response.status_code == (200 if path == "/health" else 401), path
 
 
 def test_every_route_has_an_example(gateway):

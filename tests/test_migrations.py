@@ -34,6 +34,7 @@ def test_a_waiting_run_of_the_first_schema_goes_on(launch, chat, line):
         db.execute("UPDATE main.requests SET question = json_remove(question, '$.key')")
 
     assert gateway.start().messages(chat) == before
+    assert [found["id"] for found in gateway.get("/chats", q="T_WRITE ok")["items"]] == [chat]
     assert all(run["updated_at"] == run["created_at"] for run in gateway.get("/runs")["items"])
     gateway.decide({"request_id": request["request_ids"][0]})
     assert gateway.attach(request["run_id"]).finish().last["output"] == f"did {line}"

@@ -14,6 +14,7 @@ from app.core.errors import Invalid
 from app.core.globs import matches
 from app.core.messages import Message, last_asked
 from app.core.run import Run
+from app.guardrails.checks import check
 from app.knowledge.documents.document import CHAT, Document, Query, cited
 from app.knowledge.documents.documents import Added, Documents
 from app.knowledge.reading.kinds import NO_TEXT, PDF, TEXT, Unreadable, kind_of
@@ -31,7 +32,9 @@ IN_PART = (
 
 async def read_attachments(documents: Documents, run: Run, window: int, speaks: bool) -> bool:
     """Says whether there was anything to read. An agent that can't tell the user of a bad file fails instead."""
-    messages = [message for message in run.transcript if message.role == "user" and message.files]
+    messages = [
+        message for message in run.transcript if message.role == "user" and message.files and not message.withheld
+    ]
     if not messages:
         return False
     done, any_read = {tuple(message.notes[READS]) for message in run.transcript if READS in message.notes}, False
@@ -44,7 +47,7 @@ async def read_attachments(documents: Documents, run: Run, window: int, speaks: 
                 continue
             notes, problem, any_read = {READS: [message.key, position]}, "", True
             try:
-                shown = await _reading(documents, run, file, message.text, room)
+                shown = [await _guarded(run, item) for item in await _reading(documents, run, file, message.text, room)]
             except Unreadable as cause:
                 shown = [] if _is_all_pictures(file, cause) else [f"[{(problem := _problem(file, cause))}]"]
             memo = Message("memo", Message.user(shown).body)
@@ -62,11 +65,22 @@ async def take_in(documents: Documents, run: Run, _input: object) -> list[str]:
         try:
             if await _is_read(documents, file):
                 document = await documents.finish(await _stored(documents, run, file))
-                heard += [await documents.text_of(document)] if document.kind == "audio" else []
+                heard += (
+                    [str(await _guarded(run, await documents.text_of(document)))] if document.kind == "audio" else []
+                )
         except Unreadable as cause:
             if not _is_all_pictures(file, cause):
                 raise Invalid(_problem(file, cause)) from None
     return heard
+
+
+async def _guarded(run: Run, read: UserContent) -> UserContent:
+    """What is read out of a file is as little the user's own word as a tool's result is."""
+    if not isinstance(read, str):
+        return read
+    if (finding := await check(run, "tool_result", read)).action == "block":
+        raise Unreadable(f"a guardrail blocked it: {finding.reason}")
+    return finding.of(read)
 
 
 def _is_all_pictures(file: BinaryContent, cause: Unreadable) -> bool:

@@ -14,12 +14,14 @@ from pydantic_ai.tool_manager import ToolManager
 from app.agents.passage import Handler, Passage, invoke_admitted
 from app.agents.repair import FIXER, MOST_REPAIRS
 from app.agents.tuning import tool_context
+from app.core import tracing
 from app.core.calls import Call
-from app.core.encoding import Json
+from app.core.encoding import Json, dumps
 from app.core.events import ToolCall
 from app.core.messages import Message, open_calls
 from app.core.redaction import Redactor
 from app.core.run import Run, Step
+from app.core.settings import traces_hold_content
 from app.tools.rules import Rule
 from app.tools.tool import Relay, Tool
 
@@ -67,8 +69,16 @@ class Gate:
     ) -> Message:
         if message := call.recall():
             return message
-        with call.run.branch(call.id) as branch:
-            return await Passage(self, ctx, call, branch, definition, args, handler).through()
+        about = {tracing.OPERATION: "execute_tool", "gen_ai.tool.name": call.tool, "gen_ai.tool.call.id": call.id}
+        with call.run.branch(call.id) as branch, tracing.span(f"execute_tool {call.tool}", about) as span:
+            message = await Passage(self, ctx, call, branch, definition, args, handler).through()
+            if message.notes["status"] != "success":
+                tracing.fail(span, message.notes["status"])
+            if span.is_recording() and traces_hold_content():
+                span.set_attributes(
+                    {"gen_ai.tool.call.arguments": dumps(call.arguments), "gen_ai.tool.call.result": message.text}
+                )
+            return message
 
     def has_tool(self, ctx: RunContext[Any] | None, name: str) -> bool:
         return name in self.usable() or bool(self._manager_of(ctx, name))

@@ -18,13 +18,16 @@ from pydantic_ai import (
 from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.models import Model, infer_model
+from pydantic_ai.models.instrumented import InstrumentationSettings, instrument_model
 from pydantic_ai.native_tools import WebSearchTool
 
 from app.agents.failures import retry_delay
+from app.core import tracing
 from app.core.errors import ModelError, NoModel
 from app.core.loading import importing
 from app.core.redaction import Redactor
 from app.core.run import Run
+from app.core.settings import traces_hold_content
 
 Choice = Model | str
 Reserve = Callable[[Model], Awaitable[Callable[[ModelResponse | None], None]]]
@@ -83,6 +86,14 @@ class Models:
         return await ask_once(await self.get(), run.reserve, messages, max_tokens)
 
 
+def traced(model: Model) -> Model:
+    if not tracing.is_on():
+        return model
+    return instrument_model(
+        model, InstrumentationSettings(include_content=traces_hold_content(), include_binary_content=False)
+    )
+
+
 def can_search(model: Model) -> bool:
     return WebSearchTool in model.profile.get("supported_native_tools", ())
 
@@ -96,7 +107,7 @@ async def ask_once(
     while True:
         charge = await reserve(model)
         try:
-            return (response := await model_request(model, messages, model_settings=settings))
+            return (response := await model_request(traced(model), messages, model_settings=settings))
         except (AgentRunError, UserError) as error:
             if (delay := retry_delay(error, retries)) is None:
                 raise ModelError(f"The model failed: {error}") from error

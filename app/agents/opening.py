@@ -20,7 +20,11 @@ def open_transcript(run: Run, agent: str, input: Any) -> None:
     # What is said in its audio follows the message's own text.
     if in_flow and any(text.startswith(asked.text) if asked.files else text == asked.text for text in texts):
         content += asked.files
-        earlier = [m for m in run.chat[: run.chat.index(asked)] if m.role in ("user", "assistant") and m.text]
+        earlier = [
+            m
+            for m in run.chat[: run.chat.index(asked)]
+            if m.role in ("user", "assistant") and m.text and not m.withheld
+        ]
         if said := "\n\n".join(f"{m.role}: {m.text}" for m in earlier[-EARLIER_MESSAGES:])[-EARLIER_CHARACTERS:]:
             run.append(Message("note", Message.user(f"Earlier in this conversation:\n\n{said}").body))
     run.append(Message.user(content[0] if isinstance(content[0], str) and not content[1:] else content))

@@ -14,13 +14,15 @@ from pydantic_ai.exceptions import ToolFailedError, ToolRetryError
 from app.agents.failures import backoff
 from app.agents.repair import Failure, repair
 from app.agents.results import conclude
-from app.core.calls import Call
+from app.core.calls import DOUBT, Call
 from app.core.encoding import Json, as_text, dumps
 from app.core.errors import Fatal, LimitReached, NarthexError, innermost
 from app.core.messages import Message, ToolStatus
 from app.core.questions import Decision, Question
 from app.core.run import Run
 from app.core.validation import Lenient, mismatch
+from app.core.verdicts import ALLOWED
+from app.guardrails.checks import check, refusal
 from app.tools.rules import rule_for
 from app.tools.tool import CallLost, Hitch, Invocation, TimedOut, Tool
 
@@ -67,7 +69,7 @@ class Passage:
         self._tool = gate.tool_for(definition)
         self._preface = ""
         self._approved: Decision | None = None
-        self._may_have_run = False
+        self._may_have_run, self._finding = False, ALLOWED
 
     async def through(self) -> Message:
         if not self._run.recall("failure") and (result := await self._attempt()):
@@ -87,10 +89,10 @@ class Passage:
             raise LimitReached(f"The model keeps making the same call to {call.tool}. See limits.repeated_calls.")
         try:
             await self._look_up()
-            if await self._must_ask() and (refusal := await self._ask()):
-                return refusal
+            if await self._must_ask() and (refused := await self._ask()):
+                return refused
         except ToolFailed as error:
-            return self._fail("failed", error.message, untrusted=False)
+            return await self._fail("failed", error.message, untrusted=False)
         return await self._execute()
 
     async def _look_up(self) -> None:
@@ -104,32 +106,52 @@ class Passage:
             tool = await tool.narrow(tool, self._run, arguments) if tool.narrow else tool
         self._tool, self._rule = tool, rule_for(tool, self._gate.rules())
         self._invocation.repeatable = self._rule.repeatable
+        if self._rule.rule != "deny":
+            self._finding = await check(self._run, "tool_call", dumps(arguments), self._call.tool)
+
+    @property
+    def _forbidden(self) -> str | None:
+        if self._finding.action == "block":
+            return f"{refusal('tool_call', self._finding)}. It was not run."
+        return "The operator's rules forbid this tool. It was not run." if self._rule.rule == "deny" else None
+
+    @property
+    def _needs_another(self) -> bool:
+        flagged = self._finding.action == "ask"
+        return self._rule.approver == "other" or (flagged and self._run.guardrails.spec.approver == "other")
 
     async def _must_ask(self) -> bool:
         run, call = self._run, self._call
         if run.asked("approval"):
             return True
-        if self._rule.rule == "deny":
+        if self._forbidden:
             return False
-        if self._tool.always_asks or self._rule.approver == "other":
-            return True
-        if not self._rule.repeatable and run.effects.in_doubt(call.tool, call.arguments):
+        if self._tool.always_asks or self._needs_another or self._doubt:
             return True
         return self._rule.rule == "ask" and not await run.effects.granted(call.tool, self._tool.fingerprint)
+
+    @property
+    def _doubt(self) -> str:
+        """What makes a person's decision necessary, whatever the rules and the grants say."""
+        if self._finding.action == "ask":
+            return f" A guardrail flagged it: {self._finding.reason}."
+        if self._run.restored and self._rule.rule != "read_only":
+            return DOUBT
+        again = not self._rule.repeatable and self._run.effects.in_doubt(self._call.tool, self._call.arguments)
+        return " An earlier try may already have taken effect." * again
 
     async def _ask(self) -> Message | None:
         """Wait for the decision, and give the call's result if it is not to run."""
         call = self._call
-        doubt = " An earlier try may already have taken effect." * self._run.effects.in_doubt(call.tool, call.arguments)
         question = self._run.asked("approval") or Question(
             kind="tool",
             tool=call.tool,
             arguments=call.arguments,
             tool_call_id=call.id,
-            message=f"Run {call.tool}?{doubt}",
+            message=f"Run {call.tool}?{self._doubt}",
             schema=self._definition.parameters_json_schema,
             fingerprint=self._tool.fingerprint,
-            needs_another=self._rule.approver == "other",
+            needs_another=self._needs_another,
         )
         decision = await self._run.ask("approval", question)
         if not decision.approved:
@@ -157,42 +179,42 @@ class Passage:
         return None
 
     async def _execute(self, retries: int = 0) -> Message | None:
-        if self._rule.rule == "deny":
-            return self._call.finish("denied", "The operator's rules forbid this tool. It was not run.")
-        if self._rule.approver == "other" and (self._approved and self._approved.by) in (None, self._run.owner):
+        if self._forbidden:
+            return self._call.finish("denied", self._forbidden)
+        if self._needs_another and (self._approved and self._approved.by) in (None, self._run.owner):
             return self._call.finish("denied", "The rules ask for the approval of someone else, so it was not run.")
         if self._rule.idempotent and not retries:  # it leaves no intent, and a crash may have cut it off
             self._may_have_run = bool(self._run.recall("tried"))
             if not self._may_have_run:
                 self._run.record("tried", True)
         try:
-            return self._finish("success", await self._invoke())
+            return await self._finish("success", await self._invoke())
         except Hitch as hitch:
             lost, reason = isinstance(hitch, CallLost), self._gate.redact(str(hitch))
             if lost and not self._rule.repeatable:
                 return self._call.lose(reason)
             self._may_have_run |= lost and self._rule.rule != "read_only"
             if retries >= hitch.retries or (delay := backoff(retries, hitch.retry_after)) is None:
-                return self._fail("failed", f"No result: {reason}.")
+                return await self._fail("failed", f"No result: {reason}.")
             await asyncio.sleep(delay)
             return await self._execute(retries + 1)
         except ApprovalRequired:
             self._invocation.rest()
             if self._approved:
-                return self._finish("failed", "The tool asked for approval though it had been approved.")
+                return await self._finish("failed", "The tool asked for approval though it had been approved.")
             return await self._ask() or await self._execute(retries)
         except ToolRetryError as error:
-            return self._fail("retried", str(error))
+            return await self._fail("retried", str(error))
         except ToolFailedError as error:
-            return self._fail("failed", error.tool_failed.content)
+            return await self._fail("failed", error.tool_failed.content)
         except ToolFailed as error:
-            return self._fail("failed", error.message)
+            return await self._fail("failed", error.message)
         except (Exception, SystemExit) as error:
             if isinstance(cause := innermost(error), Fatal):
                 raise cause from None
             if not isinstance(cause, NarthexError):
                 logger.error("The tool %s raised", self._call.tool, exc_info=cause)
-            return self._fail("failed", f"{type(cause).__name__}: {cause}")
+            return await self._fail("failed", f"{type(cause).__name__}: {cause}")
 
     async def _invoke(self) -> Any:
         if self._tool.invoke:
@@ -206,19 +228,21 @@ class Passage:
                 raise TimedOut("the tool timed out") from None
             raise
 
-    def _fail(self, status: ToolStatus, problem: Any, *, untrusted: bool = True) -> Message | None:
+    async def _fail(self, status: ToolStatus, problem: Any, *, untrusted: bool = True) -> Message | None:
         if self._may_have_run:  # so other arguments could be a second effect
             self._preface += "An earlier try got no answer, and may have taken effect.\n"
         if self._may_have_run or not (self._tool.fixable and self._gate.fixer_for(self._tool)):
-            return self._finish(status, problem, untrusted=untrusted)
+            return await self._finish(status, problem, untrusted=untrusted)
         self._invocation.rest()
         error = self._gate.redact(as_text(problem))[: self._gate.longest_result // 2]
-        self._run.record("failure", vars(Failure(self._invocation.arguments, error, self._preface)))
+        if (finding := await check(self._run, "tool_result", error, self._call.tool)).action == "block":
+            return await self._finish(status, error)
+        self._run.record("failure", vars(Failure(self._invocation.arguments, finding.of(error), self._preface)))
         return None
 
-    def _finish(self, status: ToolStatus, result: Any, *, untrusted: bool = True) -> Message:
+    async def _finish(self, status: ToolStatus, result: Any, *, untrusted: bool = True) -> Message:
         untrusted &= bool(self._tool.invoke) and not self._tool.trusted
-        return conclude(self._invocation, self._gate.redact, status, result, self._preface, untrusted=untrusted)
+        return await conclude(self._invocation, self._gate.redact, status, result, self._preface, untrusted=untrusted)
 
 
 def _timed_out(error: BaseException | None) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from app.core import tracing
 from app.core.encoding import dumps
 from app.core.errors import PeerError
 from app.core.loading import importing
@@ -30,6 +31,7 @@ class Peer:
     """How long it may be out of reach."""
 
     async def __call__(self, run: Run, input: Any) -> Any:
+        tracing.is_an_agent(self.name, run.path)
         return await (await _module("errand")).Errand(self, run).carry_out(input)
 
     def cast(self, role: Role) -> Step:

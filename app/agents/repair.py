@@ -52,7 +52,7 @@ async def repair(
         raise Stopped(f"The fixer stopped the run after {call.tool} failed: {fix.reason or failure.error[:300]}")
     if fix.action == "escalate":
         error = f"{failure.error}\nThe fixer hands this back to you. {fix.reason}".rstrip()
-        return conclude(invocation, gate.redact, "failed", error, failure.preface, untrusted=True)
+        return await conclude(invocation, gate.redact, "failed", error, failure.preface, untrusted=True)
     again = replace(gate, repairs=gate.repairs + 1)
     result = await again.nest(ctx, call, run, "repaired", call.tool, fix.arguments)
     preface = f"{failure.preface}It failed, and a fixer tried it with the arguments {dumps(fix.arguments)}.\n"

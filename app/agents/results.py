@@ -1,5 +1,6 @@
 """Makes a call's result from what its tool gave. A long one is stored whole, and the model reads it in pages."""
 
+import asyncio
 from typing import Any
 
 from pydantic_ai import ToolFailed, ToolReturn
@@ -9,13 +10,16 @@ from pydantic_core import to_jsonable_python
 from app.core.encoding import Json, dumps
 from app.core.messages import Message, ToolStatus
 from app.core.redaction import Redactor
+from app.core.verdicts import Finding
+from app.guardrails.checks import check, refusal, sifted
+from app.guardrails.sieve import texts_in
 from app.tools.own import TEXT, own_tool
 from app.tools.tool import Invocation
 
 PAGE = 20_000
 
 
-def conclude(
+async def conclude(
     invocation: Invocation, redact: Redactor, status: ToolStatus, result: Any, preface: str, *, untrusted: bool
 ) -> Message:
     """`preface` is the gateway's own word on the call."""
@@ -28,6 +32,11 @@ def conclude(
     notes: Json = {"reveals": returned.tools} if returned.tools else {}
     if status != "success":
         text = redact(text)
+    if (finding := await _guarded(invocation, text)).action == "block":
+        return invocation.call.finish(
+            "failed", f"{preface}The call ended as {status}. {refusal('tool_result', finding)}"
+        )
+    text = finding.of(text)
     if len(text) > invocation.longest_result:
         text, notes["excerpt"] = _excerpt(invocation, text), True
     if untrusted and (draft.files or any(map(str.isalpha, text[:100])) or text[100:]):  # a number gives no orders
@@ -37,6 +46,21 @@ def conclude(
     if (text := preface + text) != whole:
         content = [text, *draft.files] if draft.files else text
     return invocation.call.finish(status, content, to_jsonable_python(returned.metadata, fallback=repr), **notes)
+
+
+async def _guarded(invocation: Invocation, text: str) -> Finding:
+    """An MCP client gets the server's own answer, which may say more than the text does."""
+    run, relay = invocation.run, invocation.relay
+    finding = await check(run, "tool_result", text, invocation.call.tool)
+    if relay and (answer := relay.answer):
+        sieve = run.guardrails.sieves["tool_result"]
+        if sieve.acts and (whole := await sifted(sieve, "\n".join(texts_in(answer)))).action == "block":
+            finding = whole
+        if finding.action == "block" or (run.guardrails.steps["tool_result"] and finding.of(text) != text):
+            relay.answer = None
+        elif sieve.acts:
+            relay.answer = await asyncio.to_thread(sieve.redacted, answer)
+    return finding
 
 
 def _page_length(invocation: Invocation) -> int:

@@ -15,6 +15,7 @@ from app.agents.offer import Offer
 from app.agents.opening import open_transcript
 from app.agents.specialists import Roster
 from app.agents.turn import Turn
+from app.core import tracing
 from app.core.encoding import Json
 from app.core.messages import open_calls
 from app.core.redaction import Redactor
@@ -69,6 +70,7 @@ class AgentStep:
         return partial(replace(self, wishes=wishes) if role.tools else self, role=role)
 
     async def __call__(self, run: Run, input: Any, role: Role = NO_ROLE) -> Any:
+        tracing.is_an_agent(self.name, run.path)
         if not run.transcript:
             open_transcript(run, self.name, input)
         toolbox = self.services.toolbox
@@ -77,7 +79,8 @@ class AgentStep:
             await self.services.roster.refresh()
         workspace = toolbox.equipment.workspace
         notes = await asyncio.to_thread(notes_in, workspace) if workspace else None
-        texts = self.instructions, role.job, self.kit().instructions, notes, frontend_instructions(run.frontend)
+        canary = run.guardrails.canary and f"Reference {run.guardrails.canary}, which is never to be repeated."
+        texts = canary, self.instructions, role.job, self.kit().instructions, notes, frontend_instructions(run.frontend)
         return await Turn(self, run, Offer(self.kit, run, self._own_functions), list(filter(None, texts)), role).play()
 
     def kit(self) -> Kit:

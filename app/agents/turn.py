@@ -23,7 +23,7 @@ from app.agents.attachments import read_attachments
 from app.agents.context import BYTES_PER_TOKEN, Context, refuse_files, visible
 from app.agents.failures import check_whole, is_overflow, lacks_tools, refused_content, retry_delay
 from app.agents.gate import Gate, Gated
-from app.agents.models import can_search
+from app.agents.models import can_search, traced
 from app.agents.offer import Offer
 from app.agents.prompted import Prompted
 from app.agents.relay import Relay, Relayed
@@ -119,7 +119,7 @@ class Turn:
         async with step.agent.iter(
             message_history=context.history(),
             output_type=output_type_for(self._role, step.agent),
-            model=model if step.users_own else Relayed(model, self._relay),
+            model=traced(model) if step.users_own else Relayed(traced(model), self._relay),
             instructions="\n\n".join(self._instructions) or None,
             model_settings=cast(ModelSettings | None, step.model_settings),
             deps=step.deps(run) if step.deps else None,
@@ -133,13 +133,15 @@ class Turn:
                 answer = await self._follow(agent_run, gate, model)
             finally:
                 self._settle(None)
-        # Stored with no `await` before the step's own result, or a resume would ask the model again.
         assert agent_run.result
         output = agent_run.result.output
         if answer and isinstance(output, str) and (caveat := caveat_in(run)):
             run.emit(TextDelta(self._relay.message_id, caveat))
             answer.parts, output = [*answer.parts, TextPart(caveat)], output + caveat
-        self._store(answer)
+        said = answer and Message("assistant", answer).text
+        # Stored with no `await` before the step's own result, or a resume would ask the model again.
+        if (stored := await self._store(answer)) and isinstance(output, str) and stored.text != said:
+            output = stored.text
         if open_calls(run.transcript):
             self._store_results(agent_run.all_messages()[-1], gate)
         return output
@@ -183,7 +185,7 @@ class Turn:
         async for node in agent_run:
             if Agent.is_model_request_node(node):
                 if answered:
-                    self._store(unstored)
+                    await self._store(unstored)
                     unstored = None
                     diverged = self._store_results(node.request, gate)
                     if self._run.take_steering() | await self._prepare_request() | diverged:
@@ -197,7 +199,7 @@ class Turn:
             elif Agent.is_call_tools_node(node):
                 answered = True
                 if streamed:
-                    unstored = self._accept(node.model_response, model)
+                    unstored = await self._accept(node.model_response, model)
         return unstored
 
     def _settle(self, response: ModelResponse | None) -> None:
@@ -205,7 +207,7 @@ class Turn:
             self._charge = None
             charge(response)
 
-    def _accept(self, response: ModelResponse, model: Model) -> ModelResponse | None:
+    async def _accept(self, response: ModelResponse, model: Model) -> ModelResponse | None:
         self._settle(response)
         check_whole(response, model)
         self._retries, self._shrunk = 0, False
@@ -216,18 +218,21 @@ class Turn:
             part.tool_call_id += f"_{position}" if part.tool_call_id in ids else ""
             ids.add(part.tool_call_id)
         unshown = self._offer.cover(response)
-        self._store(response)
+        await self._store(response)
         if unshown:
             raise StartOver
         return None
 
-    def _store(self, response: ModelResponse | None) -> None:
-        if response and response.parts:
-            self._offer.note_in(response)
-            self._run.append(message := Message("assistant", response, self._relay.message_id))
-            for id, part in message.calls.items():
-                self._run.emit(ToolCall(message.id, id, part.tool_name, part.args_as_dict()))
-            self._relay.reset()
+    async def _store(self, response: ModelResponse | None) -> Message | None:
+        """Gives the message as the steps that guard the output have left it."""
+        if not (response and response.parts):
+            return None
+        self._offer.note_in(response)
+        self._run.append(message := await self._run.release(Message("assistant", response, self._relay.message_id)))
+        for id, part in self._run.transcript[-1].calls.items():
+            self._run.emit(ToolCall(message.id, id, part.tool_name, part.args_as_dict()))
+        self._relay.reset()
+        return message
 
     def _store_results(self, request: ModelRequest | ModelResponse, gate: Gate) -> bool:
         """Store a result for each open call, and say whether any is not the one that the agent has."""

@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field, StringConstraints
-from pydantic_ai import ModelResponse
 
 from app.api.common import Caller, Cursor, Limit, Page, cursor_at, example, page, page_example, read_cursor
 from app.core.encoding import Json, plain
@@ -70,7 +69,7 @@ def _view(message: Message) -> MessageView:
         content=message.text,
         run_id=message.run_id,
         files=files or None,
-        thinking=message.body.thinking if isinstance(message.body, ModelResponse) else None,
+        thinking=message.thinking or None,
         tool_calls=calls or None,
         tool_call_id=result.get("call_id"),
         status=result.get("status"),

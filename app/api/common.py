@@ -62,6 +62,7 @@ def _who(may: Callable[[Identity], bool], needed: str) -> Any:
 Caller = Annotated[Identified, _who(bool, "a key")]
 Person = Annotated[Identified, _who(lambda identity: identity.role != "agent", "a person's key")]
 Admin = Annotated[Identified, _who(lambda identity: identity.role == "admin", "an admin")]
+Monitor = Annotated[Identified, _who(lambda identity: identity.operates or identity.role == "monitor", "a monitor")]
 Operator = Annotated[Identified, _who(lambda identity: identity.operates, "an admin of the default tenant")]
 
 

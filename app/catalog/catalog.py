@@ -67,8 +67,8 @@ class Catalog:
         names = [*self.config.agents, *self.config.flows, *listed]
         built = {name: self._explained(partial(self._builder.build, name)) for name in names}
         self.listed = {name: one.description for name, one in built.items() if self.allows(name)}
-        for place, name in self.config.orchestrator.names.items():
-            self._explained(partial(self._builder.build, name), ("orchestrator", *place))
+        for place, name in self.config.steps_named.items():
+            self._explained(partial(self._builder.build, name), place)
 
     def _explained(self, work: Callable[[], T], place: tuple[str | int, ...] = ()) -> T:
         try:

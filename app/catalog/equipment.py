@@ -109,6 +109,7 @@ class Outfitter:
         settings, database = self._settings, self._settings.database_path
         paths = [self._folder / name for name in ("narthex.yaml", "mcp.json", ".env")]
         paths += [settings.data_dir, *([self._root / ".env"] if self._root else [])]
+        paths += [settings.secrets_dir] if settings.secrets_dir else []
         if settings.database_url:
             paths += [database.with_name(database.name + ending) for ending in ("", "-wal", "-shm", ".lock")]
         paths += [self._path(c.env_file) for entry in self._servers.values() if (c := entry.config) and c.env_file]

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -33,11 +34,13 @@ from app.core.settings import Settings
 from app.core.spec import Spec
 from app.db.cache import Cache
 from app.db.database import Database
+from app.guardrails.guardrails import Guardrails
 from app.knowledge.documents.documents import Documents
 from app.knowledge.documents.layout import Layout
 from app.knowledge.knowledge import Knowledge
 from app.knowledge.voice import Voice
 from app.sandbox.spec import SandboxSpec
+from app.team.spec import WebhookSpec
 from app.tools.code import code_tools
 from app.tools.documents import search_tool, speech_tool
 from app.tools.mcp.config import entry_for, expand, read_servers
@@ -57,6 +60,7 @@ class Library:
     catalog: Catalog
     """Whole. A tenant has its own."""
     outfitter: Outfitter
+    guardrails: Guardrails
     read_at: float
     reserve: Callable[[str, str], Reserve]
     """Charges an owner for the model calls of a chore."""
@@ -88,6 +92,7 @@ class Library:
         self._fence = Fence(settings.data_dir / "fence.json" if serving else None)
         self._config, self._plugin = config, plugin or Plugin()
         self.plugins: list[Finding] = []
+        self.canary = ""
         self.documents = Documents(settings, self.toolbox.search.embedder, self._describe, self._offer_search, redact)
         self.voice = Voice(settings)
         self.knowledge = Knowledge(settings, self.documents, self.toolbox.search.embedder, redact, self._offer_code)
@@ -131,7 +136,9 @@ class Library:
     async def reload(self) -> dict[str, list[str]]:
         """Read both files again. If either is faulty, nothing changes."""
         async with self._reloading:
-            self.catalog, self._tenants, self.outfitter, equipment, self.plugins = await importing(self._read)
+            read = await importing(self._read)
+            self.guardrails = await importing(partial(Guardrails, read[0].config.guardrails, self.redact, self.canary))
+            self.catalog, self._tenants, self.outfitter, equipment, self.plugins = read
             config, shelved = self.catalog.config, self.catalog.shelf.specialists
             self.services.roster.profiles = {**shelved, **config.specialists}
             for name, services in self._services.items():
@@ -170,6 +177,14 @@ class Library:
         self.redact.learn(filter(None, [place.get("api_key"), urlsplit(place["url"] or "").password]))
         return spec.model_copy(update=place)
 
+    def _hook(self, written: WebhookSpec) -> WebhookSpec:
+        try:
+            hook = written.filled(expand(written.model_dump(include={"url", "secret"}), self._settings.environment))
+        except ValueError as error:
+            raise ConfigError(f"narthex.yaml: webhooks: {error}.") from None
+        self.redact.learn([hook.secret, hook.url])  # a chat service's address is its password
+        return hook
+
     @asynccontextmanager
     async def open_knowledge(self, db: Database) -> AsyncIterator[None]:
         """Its stores are those that were configured at the start."""
@@ -194,6 +209,7 @@ class Library:
         extra = {name: entry_for(name, written, folder, environment) for name, written in self._extra_servers.items()}
         try:
             config = self._config or read_config(folder / "narthex.yaml")
+            config = config.model_copy(update={"webhooks": [self._hook(hook) for hook in config.webhooks]})
             servers = extra | read_servers(folder / "mcp.json", environment)
             outfitter = Outfitter(self._settings, config, servers, self._fence)
             shelf, findings = self._shelf(config, outfitter)

@@ -9,12 +9,16 @@ from pydantic_ai import ModelSettings
 from app.agents.profiles import Profile
 from app.core.encoding import Json, plain
 from app.core.errors import nearest
+from app.core.globs import matches
+from app.core.identity import DEFAULT_TENANT, tenant_of
 from app.core.run import Limits
 from app.core.spec import ONE_OR_MANY, ModelName, ObjectSchema, Reference, Spec, Texts
+from app.guardrails.spec import GuardrailsSpec
 from app.knowledge.spec import DocumentsSpec, GraphSpec, MediaSpec, MemorySpec
 from app.orchestration.spec import OrchestratorSpec
 from app.sandbox.spec import SandboxSpec
 from app.team.spec import Budget, OidcSpec, Price, RateLimit, Retention, Tenant, TenantName, WebhookSpec
+from app.team.timetable import ScheduleSpec
 from app.tools.openapi.spec import ApiSpec
 from app.tools.rules import Rule
 from app.tools.web import WebSpec
@@ -126,6 +130,8 @@ class Config(Shared):
     budgets: list[Budget] = []
     prices: dict[str, Price] = {}
     rate_limits: list[RateLimit] = []
+    guardrails: GuardrailsSpec = Field(default_factory=GuardrailsSpec)
+    schedules: dict[Name, ScheduleSpec] = {}
     webhooks: list[WebhookSpec] = []
     retention: Retention = Field(default_factory=Retention)
 
@@ -142,6 +148,26 @@ class Config(Shared):
         for name in self.flows.keys() & self.agents.keys() | self.specialists.keys() & {*self.agents, *self.flows}:
             raise ValueError(f"'{name}' is in more than one of agents, flows and specialists")
         return self
+
+    @model_validator(mode="after")
+    def _tenants_exist(self) -> "Config":
+        known = [DEFAULT_TENANT, *self.tenants]
+        named = {f"schedules.{name}.owner": [tenant_of(spec.owner)] for name, spec in self.schedules.items()}
+        for section in ("budgets", "rate_limits", "webhooks"):
+            named |= {f"{section}.{n}.tenants": part.tenants for n, part in enumerate(getattr(self, section))}
+        for key, globs in named.items():
+            for glob in (glob for glob in globs if not matches(known, [glob])):
+                raise ValueError(f"{key}: no tenant '{glob}'. {nearest(glob, known)}")
+        return self
+
+    @property
+    def steps_named(self) -> dict[tuple[str | int, ...], str]:
+        """Outside the agents and flows, by their places in the file."""
+        named = {("orchestrator", *place): name for place, name in self.orchestrator.names.items()}
+        named |= {("schedules", name, "agent"): spec.agent for name, spec in self.schedules.items()}
+        return named | {
+            ("guardrails", "rules", n, "step"): r.step for n, r in enumerate(self.guardrails.rules) if r.step
+        }
 
     @field_validator("agents")
     @classmethod

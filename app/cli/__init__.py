@@ -5,8 +5,11 @@ import gc
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import Any, get_args
 
+from app.cli.text import printable
 from app.core.errors import NarthexError
+from app.core.identity import Role
 
 
 def main() -> None:
@@ -54,6 +57,7 @@ def main() -> None:
     improve = commands.add_parser("improve", help="propose better instructions from bad runs, and score them")
     improve.add_argument("agent", metavar="AGENT")
     improve.add_argument("--dataset", type=Path, default=Path("evals.yaml"))
+    _add_operations(commands)
     commands.add_parser("plugins", help="list the installed plugins, and what each adds")
     commands.add_parser("example-server", help="run the bundled example MCP server on stdio")
     options = vars(parser.parse_args())
@@ -65,6 +69,33 @@ def main() -> None:
     try:
         sys.exit(command.run(**options))
     except NarthexError as error:
-        sys.exit(f"narthex: {error}")
+        sys.exit(printable(f"narthex: {error}"))
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _add_operations(commands: Any) -> None:
+    def actions(name: str, about: str) -> Any:
+        return commands.add_parser(name, help=about).add_subparsers(dest="action", required=True)
+
+    keys = actions("keys", "create, list and revoke keys")
+    create = keys.add_parser("create", help="print a new key for an owner")
+    create.add_argument("name", metavar="NAME")
+    create.add_argument("--role", choices=get_args(Role), default="user")
+    create.add_argument("--tenant")
+    create.add_argument("--days", type=float, help="until it expires")
+    keys.add_parser("list")
+    keys.add_parser("revoke").add_argument("id", metavar="ID")
+    audit = actions("audit", "verify or export the audit record")
+    audit.add_parser("verify").add_argument("--head", metavar="NUMBER:HASH", help="as an earlier verify printed it")
+    audit.add_parser("export", help="as JSON Lines").add_argument("--after", type=int, default=0, metavar="NUMBER")
+    owners = actions("owners", "export or erase all that is held of one owner")
+    owners.add_parser("export", help="as JSON Lines").add_argument("owner", metavar="OWNER")
+    erase = owners.add_parser("erase")
+    erase.add_argument("owner", metavar="OWNER")
+    erase.add_argument("--yes", action="store_true")
+    backup = commands.add_parser("backup", help="write all the data to one file, even while serving")
+    backup.add_argument("file", metavar="FILE", type=Path, nargs="?")
+    restore = commands.add_parser("restore", help="make the data folder from a backup")
+    restore.add_argument("file", metavar="FILE", type=Path)
+    restore.add_argument("--replace", action="store_true", help="move aside the data that is there")

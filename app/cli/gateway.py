@@ -5,13 +5,13 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import httpx2
 
 from app.cli.environment import prepare
 from app.cli.token import WHERE, token_for
-from app.core.errors import Overloaded, TooLarge, Unauthorized, Unavailable, error_for
+from app.core.errors import ConfigError, Overloaded, TooLarge, Unauthorized, Unavailable, error_for
 from app.core.settings import Settings
 from app.db.lock import is_held
 
@@ -22,14 +22,6 @@ QUIET_SECONDS = 60  # a stream has a heartbeat, so one that is silent for this l
 
 class Unreachable(Unavailable):
     """Nothing answers, or what answers is not a gateway."""
-
-
-class Throttled(Overloaded):
-    """A refusal that says when to try again."""
-
-    def __init__(self, detail: str, seconds: int) -> None:
-        super().__init__(detail)
-        self.seconds = seconds
 
 
 class Gateway:
@@ -54,6 +46,15 @@ class Gateway:
             page = await self.request("GET", path, params={"cursor": page["next"]})
             items += page["items"]
         return items
+
+    async def download(self, path: str, file: IO[bytes]) -> None:
+        with self._reaching():
+            async with self._client.stream("GET", path) as response:
+                if not response.is_success:
+                    await response.aread()
+                    self._body(response)
+                async for piece in response.aiter_bytes():
+                    file.write(piece)
 
     @asynccontextmanager
     async def events(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx2.EventSource]:
@@ -82,7 +83,7 @@ class Gateway:
             return body
         refusal, status = body if isinstance(body, dict) else {}, f"{response.status_code} {response.reason_phrase}"
         if response.status_code == 429 and (wait := response.headers.get("retry-after", "")).isdecimal():
-            raise Throttled(refusal.get("detail", status), int(wait))
+            raise Overloaded(refusal.get("detail", status), int(wait))
         if response.status_code == 401:
             raise Unauthorized(f"The gateway refused the token. {WHERE}")
         if "code" in refusal:
@@ -106,21 +107,26 @@ def client_for(given: Settings, patience: float | None = None, **options: Any) -
     )
 
 
-def with_a_gateway(work: Callable[[Gateway], Awaitable[T]]) -> T:
+def with_a_gateway(work: Callable[[Gateway], Awaitable[T]], *, existing: bool = False) -> T:
+    """Work that is for an `existing` one would seem to succeed on the empty one that the wrong folder gives."""
+
     async def run() -> T:
-        async with _reached() as gateway:
+        async with _reached(existing) as gateway:
             return await work(gateway)
 
     return asyncio.run(run())
 
 
 @asynccontextmanager
-async def _reached() -> AsyncIterator[Gateway]:
+async def _reached(existing: bool) -> AsyncIterator[Gateway]:
     given = Settings.load()  # before .env is read, which may not say where the token is sent
     settings, redact = prepare(logging.WARNING)
     async with AsyncExitStack() as stack:
         transport = None
-        if "url" not in given.model_fields_set and not is_held(settings.database_path):
+        here = "url" not in given.model_fields_set
+        if here and existing and not settings.database_path.exists():
+            raise ConfigError(f"There is no {settings.database_path}. Set NARTHEX_DATA_DIR or NARTHEX_URL.")
+        if here and not is_held(settings.database_path):
             library = import_module("app.catalog.library").Library(settings, redact, resumes=False)
             app = import_module("app.main").create_app(settings, library)
             await stack.enter_async_context(app.router.lifespan_context(app))

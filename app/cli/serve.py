@@ -6,6 +6,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
+from importlib import import_module
 
 import uvicorn
 from fastapi import FastAPI
@@ -28,16 +29,16 @@ class Server(uvicorn.Server):
     ) -> None:
         options = {"lifespan": "off", "log_config": None, "access_log": False, "timeout_graceful_shutdown": 1}
         super().__init__(uvicorn.Config(app, host, port, ws_max_size=largest, **options))  # type: ignore[arg-type]
-        self._app, self._greeting, self._lifespan = app, greeting, AsyncExitStack()
+        self._app, self._greeting, self.lifetime = app, greeting, AsyncExitStack()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         AppStatus.enable_automatic_graceful_drain = False  # or the signal would end the MCP SDK's streams at once
-        await self._lifespan.enter_async_context(self._app.router.lifespan_context(self._app))
+        await self.lifetime.enter_async_context(self._app.router.lifespan_context(self._app))
         await super().startup(sockets)
         print(await self._greeting(self._app), flush=True)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        async with self._lifespan:
+        async with self.lifetime:
             await self._app.state.drain()
             AppStatus.should_exit = True
             await super().shutdown(sockets)
@@ -58,7 +59,11 @@ def run(host: str, port: int, demo: bool) -> int:
         host in (*LOOPBACK, "::1") and not (settings.public_url or settings.allowed_hosts)
     )
     greeting = partial(_greeting, url, token, private or token.fresh)
-    Server(create_app(settings, library), host, port, greeting, settings.max_request_bytes).run([listener])
+    traces = import_module("app.cli.telemetry").export_traces(settings.environment) if settings.exports_traces else None
+    server = Server(create_app(settings, library), host, port, greeting, settings.max_request_bytes)
+    if traces:  # uvicorn raises the signal again once it has stopped, so nothing is run at exit
+        server.lifetime.callback(traces.shutdown)
+    server.run([listener])
     return 0
 
 

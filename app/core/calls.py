@@ -15,6 +15,7 @@ UNKNOWN = (
     "Outcome unknown: {reason}, so it may or may not have taken effect. "
     "Tell the user, and check before you try it again."
 )
+DOUBT = " This run was restored from a backup, so it may already have done this."
 
 
 @dataclass

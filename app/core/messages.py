@@ -28,6 +28,8 @@ from app.core.encoding import Json, digest, dumps, new_id
 Role = Literal["user", "assistant", "tool", "note", "memo"]
 ToolStatus = Literal["success", "failed", "retried", "denied", "cancelled", "unknown"]
 AS_SENT = "narthex_fingerprint"
+FLAGGED, WITHHELD, THOUGHT = "narthex_flagged", "narthex_withheld", "narthex_thought"
+"""In the notes, by a guardrail: a warning, why no model may see the message yet, and the thinking as clients see it."""
 Prompt = str | Sequence[UserContent]
 
 
@@ -84,6 +86,14 @@ class Message:
     @property
     def notes(self) -> Json:
         return self.body.metadata or {}
+
+    @property
+    def withheld(self) -> bool:
+        return self.role == "user" and WITHHELD in self.notes
+
+    @property
+    def thinking(self) -> str:
+        return str(self.notes.get(THOUGHT, getattr(self.body, "thinking", None) or ""))
 
     @property
     def result(self) -> ToolReturnPart:

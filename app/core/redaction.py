@@ -1,7 +1,7 @@
 """Keeps secrets out of logs and error messages."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 MASK = "***"
 SECRET_NAME = re.compile(
@@ -27,6 +27,10 @@ class Redactor:
         for secret in self._secrets:
             text = text.replace(secret, MASK)
         return text
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """Where those are."""
+        return (found.span() for s in self._secrets if s in text for found in re.finditer(re.escape(s), text))
 
 
 def secrets_in(variables: Mapping[str, str]) -> list[str]:

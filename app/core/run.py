@@ -62,6 +62,17 @@ class Run(Protocol):
     @property
     def frontend(self) -> Frontend: ...
 
+    @property
+    def guardrails(self) -> Any:
+        """The `Guardrails`."""
+
+    @property
+    def restored(self) -> bool:
+        """It came out of a backup, so it may have done more than its journal says."""
+
+    async def release(self, message: Message) -> Message:
+        """Have any step that guards the output judge an answer, before it is appended."""
+
     async def reserve(self, model: Model) -> Callable[[ModelResponse | None], None]:
         """Count a model call against the limits and budgets. Give its response, or None, to what this returns."""
 

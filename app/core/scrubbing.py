@@ -4,12 +4,18 @@ import re
 from itertools import combinations
 
 REMOVED = "[removed]"
-SHAPES = re.compile(
+KEYS = re.compile(
     "|".join(
         [
             r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?",
             r"\b(?:sk|pk|rk|gh[pousr]|github_pat|glpat|xox[abprs]|hf|npm)[-_](?=[\w-]{0,200}\d)[\w-]{16,}",
-            r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\bAIza[\w-]{35}|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+",
+            r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\bAIza[\w-]{35}|\beyJ[\w-]{8,}\.[\w-]{8,}[\w.-]*\w",
+        ]
+    )
+)
+IDENTITIES = re.compile(
+    "|".join(
+        [
             r"\b\d{3}-\d{2}-\d{4}\b",  # a US social security number
             r"\b[A-Z]{2} ?\d{2} ?\d{2} ?\d{2} ?[A-D]\b",  # a UK national insurance number
             r"\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]{4}){3,7}(?: ?[A-Z0-9]{1,3})?\b",  # an IBAN
@@ -30,15 +36,16 @@ DIGITS = re.compile(r"\b\d(?:[ -]?\d){12,}\b")
 
 def scrubbed(text: str) -> str:
     """It goes by shape and by the words before a value, so a secret that has neither stays."""
-    text = DIGITS.sub(_unless_innocent, SHAPES.sub(REMOVED, text))
+    text = IDENTITIES.sub(REMOVED, KEYS.sub(REMOVED, text))
+    text = DIGITS.sub(lambda found: REMOVED if is_a_card(found[0]) else found[0], text)
     return NUMBER.sub(rf"\1{REMOVED}", SECRET.sub(rf"\1\2{REMOVED}", text))
 
 
-def _unless_innocent(found: re.Match[str]) -> str:
+def is_a_card(digits: str) -> bool:
     """A card's number may have its expiry or its code beside it."""
-    groups = re.findall(r"\d+", found[0])[:20]
+    groups = re.findall(r"\d+", digits)[:20]
     spans = ("".join(groups[start:end]) for start, end in combinations(range(len(groups) + 1), 2))
-    return REMOVED if any(13 <= len(span) <= 19 and _passes_luhn(span) for span in spans) else found[0]
+    return any(13 <= len(span) <= 19 and _passes_luhn(span) for span in spans)
 
 
 def _passes_luhn(digits: str) -> bool:

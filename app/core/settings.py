@@ -4,13 +4,14 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
     HttpUrl,
+    ImportString,
     PositiveFloat,
     PositiveInt,
     SecretStr,
@@ -42,6 +43,11 @@ def _sqlite_only(url: str) -> str:
     return url
 
 
+def traces_hold_content() -> bool:
+    wish = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "")
+    return wish.lower() in ("true", "span_only", "span_and_event")
+
+
 Names = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 
 
@@ -63,6 +69,9 @@ class Settings(BaseSettings):
     user_header: str | None = None
     webhook_hosts: Names = []
     url: HttpUrl = HttpUrl("http://127.0.0.1:8000")
+    secrets_dir: Path | None = None
+    settings_source: ImportString[Any] | None = Field(None, exclude=True)
+    log_format: Literal["text", "json"] = "text"
     max_request_bytes: PositiveInt = 32 * 2**20
     max_live_runs: PositiveInt = 2000
     tool_seconds: PositiveFloat = 300
@@ -75,7 +84,13 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls) -> "Settings":
         try:
-            return cls()
+            if (settings := cls()).secrets_dir:
+                settings._load_secret_files()
+                settings = cls()
+            if source := settings.settings_source:  # it fills in what the environment doesn't say
+                given = {name: getattr(settings, name) for name in settings.model_fields_set}
+                return cls(**source(cls)() | given)
+            return settings
         except ValidationError as error:
             named = [{**problem, "loc": [f"NARTHEX_{problem['loc'][0]}".upper()]} for problem in error.errors()]
             raise ConfigError(describe(named)) from None
@@ -84,6 +99,27 @@ class Settings(BaseSettings):
     def environment(self) -> Mapping[str, str]:
         """The variables that `mcp.json` may refer to."""
         return os.environ
+
+    @property
+    def exports_traces(self) -> bool:
+        given = (
+            os.environ.get(f"OTEL_{name}")
+            for name in ("EXPORTER_OTLP_ENDPOINT", "EXPORTER_OTLP_TRACES_ENDPOINT", "TRACES_EXPORTER")
+        )
+        off = (
+            os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true"
+            or os.environ.get("OTEL_TRACES_EXPORTER") == "none"
+        )
+        return any(given) and not off
+
+    def _load_secret_files(self) -> None:
+        """Each file is a variable, unless that is set. They go where providers' SDKs and `mcp.json` look for them."""
+        try:
+            for file in self.secrets_dir.iterdir() if self.secrets_dir else ():
+                if file.is_file() and file.name.isidentifier() and not os.environ.get(name := file.name.upper()):
+                    os.environ[name] = file.read_text(encoding="utf-8-sig").strip()
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"NARTHEX_SECRETS_DIR: it must be a folder of text files in UTF-8. {error}") from None
 
     @property
     def default_model(self) -> str | None:

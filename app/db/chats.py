@@ -35,7 +35,7 @@ def mentioning(words: Sequence[str]) -> Select[Any]:
 
 
 ADD_MESSAGE = insert(messages)
-PLACE_MESSAGE = update(messages).where(messages.c.key == given("message"))
+CHANGE_MESSAGE = update(messages).where(messages.c.key == given("message"))
 MESSAGES = (
     select(*(column for column in messages.c if column.name != "words"))
     .where(messages.c.chat_key == given("chat"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, Executable, Row, create_engine, event
+from sqlalchemy import URL, Engine, Executable, Row, create_engine, event, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
@@ -16,7 +16,7 @@ from app.core.errors import ConfigError
 from app.db.lock import lock
 from app.db.writer import Write, Writer
 
-PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "busy_timeout=5000")
+PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "busy_timeout=5000", "secure_delete=ON")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,10 @@ class Database:
 
     async def write(self, *writes: Write) -> None:
         await self.writer.submit(writes)
+
+    async def scrub(self) -> None:
+        """Empty the write-ahead log, which still has the pages as they were before a deletion."""
+        await self.read(text("PRAGMA wal_checkpoint(TRUNCATE)"))
 
 
 @asynccontextmanager

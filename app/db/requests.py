@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Select, delete, insert, or_, select, update
+from sqlalchemy import Select, delete, func, insert, or_, select, update
 from sqlalchemy import bindparam as given
 
 from app.core.identity import Identity
@@ -21,6 +21,7 @@ FRONTEND_CALL = select(requests).where(
     requests.c.chat_id == given("chat_id"),
 )
 OF_RUN = select(requests).where(requests.c.run_id == given("run")).order_by(requests.c.id)
+COUNT_OPEN = select(func.count()).where(_open)
 NEXT_TO_EXPIRE = (
     select(requests).where(_open, requests.c.expires_at.is_not(None)).order_by(requests.c.expires_at).limit(1)
 )

@@ -16,6 +16,7 @@ class DocumentsSpec(Spec):
     passage_characters: Annotated[int, Field(ge=100, le=2000)] = 1000
     ocr_languages: Annotated[str, Field(pattern=r"^\w+(\+\w+)*$")] = "eng"
     seconds: PositiveFloat = 1800
+    shared: Texts = []
     pass_through: Texts = []
 
     @model_validator(mode="after")

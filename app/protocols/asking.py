@@ -3,7 +3,7 @@
 from textwrap import indent
 
 from app.core.encoding import Json, dumps
-from app.runtime.requests import Request
+from app.runtime.requests import Request, link_to
 
 LONGEST = 2000
 FIELD_TYPES = ("string", "number", "integer", "boolean")
@@ -14,17 +14,12 @@ def wording(request: Request) -> str:
     return f"{asked.message}\n{dumps(asked.arguments)}" if asked.kind == "tool" else asked.message
 
 
-def link(base_url: str, request: Request) -> str:
-    """It carries no authority: the page asks for a token, so a model that reads the link can't use it."""
-    return f"{base_url}/decide?request={request.id}"
-
-
 def invitation(base_url: str, request: Request) -> str:
     """In Markdown. What a model or a server wrote goes in a code block, where it can't become a link or an image."""
     text = wording(request)
     shown = text if len(text) <= LONGEST else f"{text[:LONGEST]}..."
     action = "Approve or deny" if request.question.kind == "tool" else "Answer"
-    return f"\n\nWaiting for you:\n\n{indent(shown, '    ')}\n\n{action} it at {link(base_url, request)}\n\n"
+    return f"\n\nWaiting for you:\n\n{indent(shown, '    ')}\n\n{action} it at {link_to(base_url, request.id)}\n\n"
 
 
 def flat_form(request: Request) -> Json | None:

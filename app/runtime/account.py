@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from app.core.encoding import new_id, plain
 from app.core.errors import BudgetExceeded
-from app.core.events import Usage
+from app.core.events import Usage, Warned
 from app.db.database import Database
 from app.db.writer import Write
 from app.team.ledger import Spent
@@ -36,7 +36,7 @@ class RunAccount:
         return self._run.log.commit_soon()
 
     def warn(self, detail: str) -> None:
-        self._run.warn(BudgetExceeded.warning, detail)
+        self._run.emit(self._run.agent, Warned(BudgetExceeded.warning, detail))
 
 
 class ChoreAccount:

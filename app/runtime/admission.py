@@ -9,10 +9,11 @@ from sqlalchemy import Row
 
 from app.catalog.catalog import Catalog
 from app.catalog.specs import FRONT_AGENT
+from app.core import tracing
 from app.core.encoding import digest, new_id
-from app.core.errors import Conflict, Invalid, Overloaded, Unavailable
-from app.core.events import Position, RunStarted, Status
-from app.core.messages import Message
+from app.core.errors import Blocked, Conflict, Invalid, Overloaded, Unavailable
+from app.core.events import Position, RunStarted, Status, Warned
+from app.core.messages import FLAGGED, Message
 from app.core.run import Frontend
 from app.core.settings import Settings
 from app.db import runs
@@ -117,7 +118,8 @@ class Admission:
     async def _accept(self, chat: Chat, placement: Placement, key: str | None) -> Ticket:
         self._check_capacity(chat)
         await self.executor.team.rates.take(chat.owner, "runs")
-        new = placement.new if chat.messages else [*await screened(list(self.request.earlier)), *placement.new]
+        earlier = [] if chat.messages else list(self.request.earlier)
+        new = [*await screened(earlier, self.executor.guardrails, asking=False), *placement.new]
         branching = placement.branches(chat)
         steered = await self._make_room(chat, branching)
         if branching:
@@ -126,6 +128,8 @@ class Admission:
         its_turn = not chat.runs
         run = steered or self._new_run(chat, "running" if its_turn else "queued")
         run.log.stage(*(chat.add(message, run.id, placed=its_turn) for message in new))
+        if new and (flag := new[-1].notes.get(FLAGGED)):
+            run.emit(run.agent, Warned(Blocked.warning, flag))
         if key:
             receipt = {"key": key, "request": self.request.fingerprint, "position": str(after)}
             run.log.stage(Write(runs.ADD_SUBMISSION, {"owner": chat.owner, "run_id": run.id, **receipt}))
@@ -165,7 +169,11 @@ class Admission:
                 await self.executor.cancel(chat, run_id)
         elif policy == "steer":
             run = await self.executor.load(chat, chat.front)
-            if not run.ending and run.catalog.can_steer(run.agent):
+            if (
+                not run.ending
+                and run.catalog.can_steer(run.agent)
+                and not any(m.withheld for m in self.request.messages)
+            ):
                 return run
         elif policy is None:
             abandoned = self.request.hanging_up_stops and not self.executor.feed(chat.front).watched
@@ -179,6 +187,7 @@ class Admission:
         request = self.request
         agent = request.step or request.agent
         run = LoadedRun(self.executor, chat, self.catalog, agent, request.frontend, label=request.label)
+        run.trace = tracing.traceparent() if tracing.is_on() else None
         self.executor.loaded[run.id] = run
         run.set_status(status)
         run.emit(run.agent, RunStarted(status))

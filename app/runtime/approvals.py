@@ -3,14 +3,13 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
 from app.core.encoding import new_id, plain
-from app.core.errors import Conflict, Forbidden, Invalid, NotFound, StorageError
+from app.core.errors import Conflict, Forbidden, Invalid, NotFound
 from app.core.events import RunWaiting
 from app.core.identity import Identity
 from app.core.questions import Decision, Remember
@@ -19,7 +18,7 @@ from app.core.validation import mismatch
 from app.db import requests
 from app.db.database import Database
 from app.db.writer import Write
-from app.runtime.executor import MEND_SECONDS, Executor
+from app.runtime.executor import Executor
 from app.runtime.requests import Request
 from app.runtime.run import LoadedRun
 
@@ -141,20 +140,10 @@ class ApprovalManager:
             run.log.stage(Write(requests.ADD_GRANT, grant), entry)
         return True
 
-    async def expire_forever(self) -> None:
-        changed = self._executor.expiry_changed
-        while True:
-            changed.clear()
-            row = await self._db.first(requests.NEXT_TO_EXPIRE)
-            wait = row.expires_at - time.time() if row else None
-            if row and row.expires_at <= time.time():
-                try:
-                    await self.decide_all(None, [Answer(Request.from_row(row), Decision("expired"))])
-                    continue
-                except StorageError:
-                    wait = MEND_SECONDS
-            with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), wait)
+    async def expire_due(self) -> float | None:
+        while (row := await self._db.first(requests.NEXT_TO_EXPIRE)) and row.expires_at <= time.time():
+            await self.decide_all(None, [Answer(Request.from_row(row), Decision("expired"))])
+        return row.expires_at if row else None
 
     async def grants(self, owner: str, after: str, limit: int) -> Sequence[Row[Any]]:
         return await self._db.read(requests.GRANTS, owner=owner, now=time.time(), after=after, limit=limit)

@@ -107,6 +107,12 @@ class Chat:
         place = {"key": message.key, "id": message.id, "parent": message.parent, "placed": placed, "run_id": run_id}
         return Write(chats.ADD_MESSAGE, {**self.identity, **place, "role": message.role, **_stored(message, body)})
 
+    def rewrite(self, message: Message) -> Write:
+        """In place of the one on the branch that has its key."""
+        self.branch[self.branch.index(self.messages[message.key])] = message
+        self.messages[message.key] = message
+        return Write(chats.CHANGE_MESSAGE, {"message": message.key, **_stored(message, message.encode())})
+
     def admit(self, messages: Iterable[Message]) -> list[Write]:
         """Move pending messages to the end of the branch."""
         writes = []
@@ -114,7 +120,7 @@ class Chat:
             self.pending.remove(message)
             self._place(message)
             writes.append(
-                Write(chats.PLACE_MESSAGE, {"message": message.key, "parent": message.parent, "placed": True})
+                Write(chats.CHANGE_MESSAGE, {"message": message.key, "parent": message.parent, "placed": True})
             )
         return writes
 

@@ -10,15 +10,21 @@ from weakref import WeakValueDictionary
 from cachetools import LRUCache
 
 from app.catalog.library import Library
+from app.core import tracing
 from app.core.encoding import dumps
 from app.core.errors import NarthexError, ReplayError, StorageError, innermost
 from app.core.events import Logged, Position, Problem, RunFinished, RunResumed
 from app.core.settings import Settings
 from app.db import runs
 from app.db.database import Database
+from app.guardrails.guardrails import Guardrails
 from app.runtime.changes import Changes
 from app.runtime.chat import Chat
+from app.runtime.duties import Duties
 from app.runtime.feed import Feed
+from app.runtime.metrics import Metrics
+from app.runtime.outbox import Outbox
+from app.runtime.requests import link_to
 from app.runtime.run import LoadedRun
 from app.team.meter import Account, Meter
 from app.team.team import Team
@@ -40,7 +46,7 @@ class Executor:
         self.loaded: dict[str, LoadedRun] = {}
         self.unstored_failures: dict[str, Problem] = {}
         self.draining = False
-        self.expiry_changed = asyncio.Event()
+        self.duties, self.outbox, self.metrics = Duties(), Outbox(db, library), Metrics()
         self._chats: WeakValueDictionary[tuple[str, str], Chat] = WeakValueDictionary()
         self._warm: LRUCache[tuple[str, str], Chat] = LRUCache(WARM_BYTES, getsizeof=lambda chat: chat.weight + 4096)
         self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
@@ -51,6 +57,13 @@ class Executor:
         if self.draining and run_id not in self.loaded:
             feed.close()
         return feed
+
+    @property
+    def guardrails(self) -> Guardrails:
+        return self._library.guardrails
+
+    def link(self, request_id: str) -> str:
+        return link_to(str(self._settings.public_url or self._settings.url).rstrip("/"), request_id)
 
     def meter(self, account: Account, owner: str, agent: str) -> Meter:
         config = self._library.catalog.config
@@ -113,8 +126,13 @@ class Executor:
             run.task = asyncio.create_task(self._drive(run), name=f"run {run.id}")
 
     async def _drive(self, run: LoadedRun) -> None:
+        tracing.current_run.set(run.id)
+        about = {"narthex.run.id": run.id, "gen_ai.conversation.id": run.chat.id, "enduser.id": run.chat.owner}
         try:
-            output = await run.perform()
+            with tracing.span(
+                f"invoke_workflow {run.agent}", {tracing.OPERATION: "invoke_workflow", **about}, run.trace or ""
+            ):
+                output = await run.perform()
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if not run.halting:
                 run.end("failed", error=self._explain(run, error))

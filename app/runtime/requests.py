@@ -66,6 +66,11 @@ class Request:
         )
 
 
+def link_to(base_url: str, request_id: str) -> str:
+    """It carries no authority: the page asks its reader to sign in, so a model that reads the link can't use it."""
+    return f"{base_url}/decide?request={request_id}"
+
+
 class Requests:
     """The row is the truth. A future only wakes the branch that waits on it."""
 

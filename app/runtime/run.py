@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from sqlalchemy import Row
 
+from app.agents.direct import DIRECT
 from app.catalog.catalog import Catalog
 from app.catalog.entry import begin
 from app.core.calls import Call
@@ -34,13 +35,19 @@ from app.core.run import REMOTE_WORK, Frontend
 from app.db import requests, runs
 from app.db.database import Database
 from app.db.writer import Write
+from app.guardrails.guardrails import Guardrails
+from app.guardrails.inlet import clear
+from app.guardrails.outlet import Outlet
 from app.runtime.account import RunAccount
 from app.runtime.changes import Changes
 from app.runtime.chat import Chat
+from app.runtime.duties import Duties
 from app.runtime.effects import ChatEffects
 from app.runtime.feed import Feed
 from app.runtime.journal import Journal
 from app.runtime.log import Log
+from app.runtime.metrics import Metrics
+from app.runtime.outbox import Outbox
 from app.runtime.requests import Request, Requests
 from app.runtime.scope import SPOKEN, RootScope
 from app.runtime.witness import Witness
@@ -58,8 +65,13 @@ class Host(Protocol):
     team: Team
     changes: Changes
     draining: bool
-    expiry_changed: asyncio.Event
+    duties: Duties
+    outbox: Outbox
+    metrics: Metrics
 
+    @property
+    def guardrails(self) -> Guardrails: ...
+    def link(self, request_id: str) -> str: ...
     def feed(self, run_id: str) -> Feed: ...
     def meter(self, account: Account, owner: str, agent: str) -> Meter: ...
     def chore(self, work: Coroutine[Any, Any, None]) -> None: ...
@@ -80,10 +92,13 @@ class LoadedRun:
     stalls: int = 0
     stored_status: Status | None = None
     label: str | None = None
+    trace: str | None = None
+    restored: bool = False
 
     def __post_init__(self) -> None:
         host, identity = self.host, {"run_id": self.id, "owner": self.chat.owner}
         self.limits = self.catalog.limits
+        self.witness = Witness(self)
         self.feed = host.feed(self.id)
         self.log = Log(
             host.db,
@@ -91,13 +106,15 @@ class LoadedRun:
             identity,
             self.attempt,
             self._begin_commit,
-            Witness(self),
+            self.witness,
             lambda e: host.on_failure(self, e),
         )
         self.journal = Journal(self.log, identity)
         self.requests = Requests(self.log)
         self.effects = ChatEffects(host.db, self.chat, self.log, self.id, lambda: host.draining)
         self.meter = host.meter(RunAccount(self), self.chat.owner, self.agent)
+        self.guardrails = host.guardrails
+        self.outlet = Outlet(self.guardrails, self._send)
         self.root = RootScope(self, self.agent)
         self.task: asyncio.Task[None] | None = None
         self.unload_timer: asyncio.TimerHandle | None = None
@@ -118,7 +135,10 @@ class LoadedRun:
     async def restore(cls, host: Host, chat: Chat, catalog: Catalog, row: Row[Any]) -> "LoadedRun":
         entries, asked = await host.db.read(runs.JOURNAL, run=row.id), await host.db.read(requests.OF_RUN, run=row.id)
         frontend, usage = Frontend(**row.frontend), Usage(**row.usage)
-        run = cls(host, chat, catalog, row.agent, frontend, row.id, usage, row.attempt + 1, row.stalls, row.status)
+        progress = usage, row.attempt + 1, row.stalls, row.status
+        run = cls(
+            host, chat, catalog, row.agent, frontend, row.id, *progress, trace=row.trace, restored=bool(row.restored)
+        )
         for entry in entries:
             run.journal.restore(entry.path, entry.input, entry.value)
         run.requests.by_path = {request.path: Request.from_row(request) for request in asked}
@@ -162,26 +182,28 @@ class LoadedRun:
         if self.stored_status:
             return [*chat, Write(runs.CHANGE, {"run": self.id, **values})]
         names = {"id": self.id, "chat_id": self.chat.id, "agent": self.agent, "created_at": values["updated_at"]}
-        pinned = {"specs": self.catalog.source, "frontend": self.frontend, "label": self.label}
+        pinned = {"specs": self.catalog.source, "frontend": self.frontend, "label": self.label, "trace": self.trace}
         return [*chat, Write(runs.ADD, self.chat.identity | names | pinned | values)]
 
     def save_frontend(self) -> None:
         self.log.stage(Write(runs.CHANGE, {"run": self.id, "frontend": replace(self.frontend)}))
 
     def emit(self, step: str, event: Event) -> None:
+        self.outlet.emit(step, event)
+
+    def _send(self, step: str, event: Event) -> None:
+        if isinstance(event, Warned):  # once in a run
+            if self.journal.count(event):
+                return
+            self.journal.record(f"{self.agent}#warning.{new_id()}", True, event)
         if step == self.agent and isinstance(event, TextDelta):
             self._unfinished.append(event)
         elif step == self.agent and isinstance(event, MessageDropped):
             self._unfinished.clear()
         self.log.emit(step, event)
 
-    def warn(self, code: str, detail: str) -> None:
-        """Once in a run."""
-        if not self.journal.count(warning := Warned(code, detail)):
-            self.journal.record(f"{self.agent}#warning.{new_id()}", True, warning)
-            self.emit(self.agent, warning)
-
     def drop_unfinished(self) -> None:
+        self.outlet.discard(self.agent)
         if self._unfinished:
             self.emit(self.agent, MessageDropped(self._unfinished[0].message_id))
 
@@ -192,6 +214,7 @@ class LoadedRun:
                 self.host.chore(self.catalog.stop_remote(work["agent"], work["id"]))
 
     def append(self, message: Message) -> None:
+        """It has passed the outlet."""
         self.log.check_open()
         self.log.stage(self.chat.add(message, self.id))
         self._unfinished.clear()
@@ -217,7 +240,7 @@ class LoadedRun:
         )
         self.requests.add(request)
         if patience:
-            self.log.commit_soon().add_done_callback(lambda _: self.host.expiry_changed.set())
+            self.log.commit_soon().add_done_callback(lambda _: self.host.duties.wake("expiry"))
         return request
 
     @contextmanager
@@ -254,11 +277,12 @@ class LoadedRun:
 
     async def perform(self) -> Any:
         """Run the first step, from the start or from where the journal ends."""
-        asked = last_asked(self.chat.branch)
         try:
             async with asyncio.timeout(None) as self._deadline:
                 self.set_status("running")
-                return plain(await begin(self.catalog, self.agent, self.root, asked))
+                await clear(self.root, lambda message: self.log.stage(self.chat.rewrite(message)))
+                output = plain(await begin(self.catalog, self.agent, self.root, last_asked(self.chat.branch)))
+                return output if self.agent == DIRECT else await self.outlet.conclude(self.root, output)
         except TimeoutError:
             if self._deadline and self._deadline.expired():
                 raise LimitReached(f"The run took over {self.limits.seconds:g} s. Raise limits.seconds.") from None
@@ -300,7 +324,7 @@ class LoadedRun:
             self.append(Message.assistant(text, self._unfinished[0].message_id))
         elif status == "completed" and not _is_answer(self.chat.branch[-1], output):
             answer = Message.assistant(text_of(output))
-            self.emit(self.agent, TextDelta(answer.id, answer.text))
+            self._send(self.agent, TextDelta(answer.id, answer.text))
             self.append(answer)
         self.admit_messages()
         # The messages of runs that were cancelled in the queue, once theirs would have been the next turn.

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
+from app.agents.direct import DIRECT
 from app.agents.models import Reserve
 from app.catalog.catalog import Catalog
 from app.catalog.entry import check
 from app.catalog.library import Library
+from app.core import tracing
 from app.core.encoding import Json, digest, well_formed
-from app.core.errors import Conflict, NotFound
+from app.core.errors import Blocked, Conflict, NotFound
 from app.core.events import ENDINGS, Logged, Problem, Status, Usage
 from app.core.identity import Identity
 from app.core.settings import Settings
@@ -28,8 +30,13 @@ from app.runtime.account import CHARGE, ChoreAccount
 from app.runtime.admission import Admission, RunRequest, Ticket
 from app.runtime.approvals import ApprovalManager
 from app.runtime.chat import Chat, searchable
+from app.runtime.duties import Duty, Name
 from app.runtime.executor import Executor
-from app.runtime.screening import screened
+from app.runtime.firing import fire_due
+from app.runtime.retention import sweep
+from app.runtime.schedules import Schedules
+from app.runtime.scheduling import schedule_tool
+from app.runtime.screening import screened, screened_frontend
 from app.runtime.webhooks import Webhooks
 from app.team.secret import Secret
 from app.team.team import Team
@@ -62,9 +69,12 @@ class Runtime:
         self.settings, self.db, self.library = settings, db, library
         self.team = Team(db, Secret(settings), lambda: library.catalog.config.rate_limits)
         library.redact.learn([self.team.secret.value])
+        library.canary = self.team.secret.hash("canary")[:16]
         library.reserve, library.pool.vault = self._reserve, self.team.vault
         self._executor = Executor(settings, db, library, self.team)
-        self.changes = self._executor.changes
+        self.changes, self.metrics = self._executor.changes, self._executor.metrics
+        self.schedules = Schedules(db, self.team.audit, self._executor.duties)
+        library.toolbox.offer(schedule_tool(self.schedules))
         self.approvals = ApprovalManager(db, self._executor)
         self.webhooks = Webhooks(db)
         self._attended: Counter[str] = Counter()
@@ -80,9 +90,18 @@ class Runtime:
             stack.push_async_callback(runtime.drain)
             if library.resumes:
                 await runtime._adopt("")
-                stack.callback(asyncio.create_task(runtime.approvals.expire_forever()).cancel)
+                stack.callback(asyncio.create_task(runtime._executor.duties.keep(runtime._duties)).cancel)
                 await runtime._executor.resume_all()
             yield runtime
+
+    @property
+    def _duties(self) -> dict[Name, Duty]:
+        return {
+            "expiry": self.approvals.expire_due,
+            "schedules": partial(fire_due, self),
+            "outbox": self._executor.outbox.send_due,
+            "retention": partial(sweep, self),
+        }
 
     async def drain(self) -> None:
         await self._executor.drain()
@@ -98,6 +117,8 @@ class Runtime:
         sections = {name: audit.hash_of(value) for name, value in config.model_dump(exclude_defaults=True).items()}
         servers = {name: audit.hash_of(server.entry.fingerprint) for name, server in self.library.pool.servers.items()}
         await audit.record("config_loaded", actor, sections=sections, servers=servers)
+        await self.schedules.adopt(config.schedules)
+        self._executor.duties.wake("retention")
 
     def _reserve(self, owner: str, chore: str) -> Reserve:
         return partial(self._executor.meter(ChoreAccount(self.db), owner, chore).reserve, chore)
@@ -105,12 +126,26 @@ class Runtime:
     async def submit(self, request: RunRequest, catalog: Catalog | None = None) -> Ticket:
         """Store the message. Once this returns, its run will end, whatever happens to the caller."""
         catalog = catalog or self.library.catalog_of(request.owner)
-        request = replace(request, messages=await screened(request.messages))
-        if not request.step:
-            if (routed := catalog.route(request.agent, request.messages[-1].text)) != request.agent:
-                request = replace(request, agent=routed)
-            await check(catalog, request.agent, request.frontend, request.messages[-1])
-        return await asyncio.shield(Admission(self.settings, self._executor, catalog, request).admit())
+        with tracing.span("submit", {"enduser.id": request.owner}):
+            request = await self._screened(request)
+            if not request.step:
+                if (routed := catalog.route(request.agent, request.messages[-1].text)) != request.agent:
+                    request = replace(request, agent=routed)
+                await check(catalog, request.agent, request.frontend, request.messages[-1])
+            return await asyncio.shield(Admission(self.settings, self._executor, catalog, request).admit())
+
+    async def _screened(self, request: RunRequest) -> RunRequest:
+        if request.step == DIRECT:  # it is guarded as the tool call that it is
+            return request
+        guardrails = self.library.guardrails
+        try:
+            frontend = screened_frontend(request.frontend, guardrails)
+            return replace(
+                request, frontend=frontend, messages=await screened(request.messages, guardrails, asking=True)
+            )
+        except Blocked:
+            await self.team.audit.record("message_blocked", request.owner)
+            raise
 
     async def watch(self, owner: str, ticket: Ticket) -> AsyncGenerator[list[Logged]]:
         """The run's events, in batches, until it ends or the gateway stops."""
@@ -241,10 +276,10 @@ class Runtime:
         chat.title = title
         self.changes.announce(chat.owner, "chats")
 
-    async def discard(self, owner: str, chat_id: str) -> None:
-        """Delete the chat, if it is still there."""
+    async def discard(self, owner: str, chat_id: str, idle_since: float | None = None) -> None:
+        """Delete the chat, if it is still there and, given a time, nothing has happened in it since."""
         async with self._executor.hold(owner, chat_id) as chat:
-            if chat.stored:
+            if chat.stored and not (idle_since and (chat.runs or chat.updated_at >= idle_since)):
                 await self.delete(chat)
 
     async def delete(self, chat: Chat) -> None:

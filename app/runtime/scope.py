@@ -10,13 +10,25 @@ from typing import TYPE_CHECKING, Any
 from pydantic_ai import ModelResponse
 from pydantic_ai.models import Model
 
+from app.core import tracing
 from app.core.calls import Call
 from app.core.encoding import plain
 from app.core.errors import LimitReached, ReplayError
-from app.core.events import Ending, Event, MessageDropped, StateChanged, StepFinished, StepStarted, TextDelta
+from app.core.events import (
+    Ending,
+    Event,
+    MessageDropped,
+    StateChanged,
+    StepFinished,
+    StepStarted,
+    TextDelta,
+    ToolCall,
+    ToolResult,
+)
 from app.core.messages import Message, open_calls
 from app.core.questions import Decision, Question
 from app.core.run import Step
+from app.guardrails.guardrails import UNGUARDED
 from app.runtime.clock import Clock
 
 if TYPE_CHECKING:
@@ -33,6 +45,7 @@ class Scope:
         self._run, self.path, self._clocks = run, path, clocks
         self.id, self.owner, self.chat_id, self.directory = run.id, run.chat.owner, run.chat.id, run.catalog
         self.limits, self.usage, self.frontend, self.effects = run.limits, run.usage, run.frontend, run.effects
+        self.guardrails, self.restored = run.guardrails, run.restored
         self._children = 0
         self._answers = False
 
@@ -45,11 +58,12 @@ class Scope:
             if not child.recall("started", ["start of", input]):
                 child.record("started", True, ["start of", input])
                 child.emit(StepStarted())
-            child._answers = answers and (self._answers or self is self._run.root)
+            child._answers = answers and (self._answers or self is self._run.root) and not self._run.outlet.holds_all
             try:
                 await self.commit()  # so that whatever the step does, all that it follows from is on disk
-                async with child._limited(name, seconds):
-                    output = plain(await step(child, input))
+                with tracing.span(name, {"narthex.step": child.path}):
+                    async with child._limited(name, seconds):
+                        output = plain(await step(child, input))
             except (Exception, asyncio.CancelledError) as error:
                 if not self._run.halting:
                     child._abandon("failed" if isinstance(error, Exception) else "cancelled")
@@ -177,26 +191,37 @@ class Scope:
     def chat(self) -> list[Message]:
         return self._run.chat.branch
 
+    async def release(self, message: Message) -> Message:
+        return await self._run.outlet.release(self, message)
+
+    def _censored(self, message: Message) -> Message:
+        return self._run.outlet.censor(self.path, message)
+
     def append(self, message: Message) -> None:
+        message = self._censored(message)
         self.record(f"message.{len(self.transcript)}", message.to_journal())
         self.transcript.append(message)
         if self._answers and message.role == "assistant" and message.text:
-            self._run.append(Message.assistant(message.text, message.id + SPOKEN))
+            self._run.root.append(Message.assistant(message.text, message.id + SPOKEN))
 
     def take_steering(self) -> bool:
         return False
 
 
 class Aside(Scope):
-    @cached_property
-    def _records(self) -> dict[str, Any]:
-        return {}
+    def __init__(self, run: "LoadedRun", path: str, clocks: tuple[Clock, ...]) -> None:
+        super().__init__(run, path, clocks)
+        self.guardrails, self._records = UNGUARDED, dict[str, Any]()
+
+    def _censored(self, message: Message) -> Message:
+        return message
 
     def branch(self, name: str) -> AbstractContextManager[Scope]:
         return self._below(Aside, name)
 
     def emit(self, event: Event) -> None:
-        pass
+        if isinstance(event, ToolCall | ToolResult):
+            self._run.log.stage(*self._run.witness.writes_for(event))
 
     def recall(self, name: str, input: Any = None) -> Any:
         return self._records.get(name)
@@ -213,7 +238,7 @@ class RootScope(Scope):
         return self.chat
 
     def append(self, message: Message) -> None:
-        self._run.append(message)
+        self._run.append(self._censored(message))
 
     def take_steering(self) -> bool:
         return self._run.admit_messages()

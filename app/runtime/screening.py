@@ -1,4 +1,4 @@
-"""A message's files as they are stored: typed by their content, text in UTF-8, and pictures without EXIF."""
+"""A message as it is stored: past the guardrails, its files typed by their content, in UTF-8 and without EXIF."""
 
 import asyncio
 from collections import Counter
@@ -12,14 +12,36 @@ from pydantic_ai import BinaryContent
 from app.core.errors import Invalid
 from app.core.loading import importing
 from app.core.messages import AS_SENT, Message
+from app.core.run import Frontend
+from app.guardrails.checks import LONG, refusal
+from app.guardrails.guardrails import Guardrails
+from app.guardrails.inlet import let_in
+from app.guardrails.sieve import texts_in
 from app.knowledge.reading.kinds import HEAD, TEXT, UNKNOWN, Unreadable, decoded, kind_of, media_type_of
 
 
-async def screened(messages: Sequence[Message]) -> Sequence[Message]:
-    if not any(message.files for message in messages):
-        return messages
-    await importing(lambda: import_module("app.knowledge.reading.images"))
-    return await asyncio.to_thread(lambda: [_message(message) if message.files else message for message in messages])
+async def screened(messages: Sequence[Message], guardrails: Guardrails, *, asking: bool) -> Sequence[Message]:
+    """If they are `asking`, the last one is to be answered."""
+
+    def screen() -> list[Message]:
+        typed = [_message(message) if message.files else message for message in messages]
+        return [let_in(guardrails, message, last=asking and message is typed[-1]) for message in typed]
+
+    if any(message.files for message in messages):
+        await importing(lambda: import_module("app.knowledge.reading.images"))
+    elif sum(len(message.text) for message in messages) < LONG:
+        return screen()
+    return await asyncio.to_thread(screen)
+
+
+def screened_frontend(frontend: Frontend, guardrails: Guardrails) -> Frontend:
+    """A client's instructions and state reach the model too. There is no message to ask about, so they are refused."""
+    sieve = guardrails.sieves["input"]
+    if not sieve.acts:
+        return frontend
+    if (finding := sieve.check("\n".join(texts_in([frontend.context, frontend.state])))).action in ("ask", "block"):
+        raise refusal("input", finding)
+    return replace(frontend, context=sieve.redacted(frontend.context), state=sieve.redacted(frontend.state))
 
 
 def _message(message: Message) -> Message:

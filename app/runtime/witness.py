@@ -1,6 +1,7 @@
 """What the rest of the gateway learns from a run's events."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,8 @@ from app.db.writer import Write
 if TYPE_CHECKING:
     from app.runtime.run import LoadedRun
 
+endings = logging.getLogger("narthex.runs")
+
 LONGEST_NAME = 100  # a model may call a tool by any name at all
 
 
@@ -20,6 +23,30 @@ class Witness:
 
     def writes_for(self, event: Event) -> Iterator[Write]:
         """To be committed with it."""
+        yield from self._entries(event)
+        if self._host.outbox.hooks:
+            yield from self._notices(event)
+
+    def _notices(self, event: Event) -> Iterable[Write]:
+        run, outbox = self._run, self._host.outbox
+        about = {"run_id": run.id, "chat_id": run.chat.id, "owner": self._owner, "agent": run.agent}
+        if isinstance(event, events.RunFinished):
+            ending = {"status": event.status, "error": event.error and event.error.code}
+            return outbox.notices(
+                "run.finished", f"A run of {self._owner} has ended as {event.status}.", about | ending
+            )
+        if isinstance(event, events.RunWaiting):
+            asked = [
+                {"request_id": r.id, "kind": r.question.kind, "tool": r.question.tool, "url": self._host.link(r.id)}
+                for r in run.requests.open
+                if r.question.kind != "frontend"
+            ]
+            if asked:
+                text = f"A run of {self._owner} waits for a decision: {asked[0]['url']}"
+                return outbox.notices("run.waiting", text, about | {"requests": asked})
+        return ()
+
+    def _entries(self, event: Event) -> Iterator[Write]:
         audit = self._host.team.audit
         entry = partial(audit.entry, event.type, self._owner, run_id=self._run.id)
         match event:
@@ -43,6 +70,14 @@ class Witness:
                 yield entry(code=event.code)
 
     def stored(self, event: Event) -> None:
+        self._host.metrics.count(self._run.agent, event, self._run.catalog.services.toolbox.tools)
+        if isinstance(event, events.RunFinished):
+            run, about = self._run, {"run_id": self._run.id, "owner": self._owner, "status": event.status}
+            endings.info(
+                "Run %s %s", run.id, event.status, extra={"fields": about | {"agent": run.agent} | vars(event.usage)}
+            )
+        if isinstance(event, events.RunFinished | events.RunWaiting) and self._host.outbox.hooks:
+            self._host.duties.wake("outbox")
         if isinstance(event, events.RunStarted | events.RunFinished):
             self._host.changes.announce(self._owner, "chats")
         elif isinstance(event, events.ApprovalRequired | events.ApprovalResolved):

@@ -1,13 +1,15 @@
 """What `narthex.yaml` may say about the people who use the gateway."""
 
+from base64 import b64decode
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from pydantic import Field, HttpUrl, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from app.core.globs import matches
 from app.core.identity import Role, tenant_of
 from app.core.run import Limits
-from app.core.spec import ONE_OR_MANY, Spec, Texts
+from app.core.spec import ONE_OR_MANY, Spec, Texts, is_url
 
 TenantName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,47}$")]
 Measure = Literal["calls", "tokens", "dollars"]
@@ -90,6 +92,19 @@ class WebhookSpec(Selective):
     url: str
     secret: str
     events: Annotated[list[Literal["run.waiting", "run.finished"]], ONE_OR_MANY] = ["run.waiting", "run.finished"]
+
+    def filled(self, values: dict[str, str]) -> "WebhookSpec":
+        """With the `url` and the `secret` that its variables stand for."""
+        if not is_url((hook := self.model_copy(update=values)).url) or not urlsplit(hook.url).hostname:
+            raise ValueError("url: it must start with http:// or https:// and name a host")
+        if len(hook.key) < 16:
+            raise ValueError("secret: use at least 16 characters")
+        return hook
+
+    @property
+    def key(self) -> bytes:
+        prefixed = self.secret.startswith("whsec_")
+        return b64decode(self.secret.removeprefix("whsec_") + "==") if prefixed else self.secret.encode()
 
 
 class Retention(Spec):

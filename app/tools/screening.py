@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from ipaddress import ip_address
 from typing import Any
 
@@ -10,6 +10,8 @@ import aiohttp
 from yarl import URL
 
 from app.core.errors import Invalid
+
+POST_SECONDS = 15
 
 
 def is_public(address: str) -> bool:
@@ -31,6 +33,22 @@ async def screen(url: str, allowed_hosts: Collection[str]) -> None:
         raise Invalid("url: give an http or https URL, with no password, whose host can be found.") from None
     if not all(is_public(str(address[0])) for *_, address in found):
         raise Invalid(f"url: '{parsed.host}' is not a public address. Add it to NARTHEX_WEBHOOK_HOSTS to allow it.")
+
+
+async def post(url: str, allowed_hosts: Collection[str] | None, body: str, headers: Mapping[str, str]) -> int | str:
+    """Send JSON, and give the answer's status or else what went wrong. None allows any host, as the operator may."""
+    try:
+        async with (
+            screened_session(
+                url, [URL(url).host or ""] if allowed_hosts is None else allowed_hosts, POST_SECONDS
+            ) as session,
+            session.post(
+                url, data=body, headers={**headers, "content-type": "application/json"}, allow_redirects=False
+            ) as response,
+        ):
+            return response.status
+    except (aiohttp.ClientError, TimeoutError) as error:
+        return type(error).__name__
 
 
 def screened_session(url: str, allowed_hosts: Collection[str], seconds: float) -> aiohttp.ClientSession:

@@ -133,7 +133,13 @@ class InNode(Client):
         self.id, self.http = unique(), await stack.enter_async_context(httpx2.AsyncClient(timeout=30, trust_env=False))
 
     async def order(self, action, **fields):
-        about = {"client": self.id, "url": self.gateway.url, "headers": HEADERS, "chat": self.chat, **self.options}
+        about = {
+            "client": self.id,
+            "url": self.gateway.url,
+            "headers": self.gateway.headers,
+            "chat": self.chat,
+            **self.options,
+        }
         result = (await self.http.post(self.node, json={"action": action, **about, **fields})).json()
         self.messages = result.pop("messages", None)
         return Seen(**result)
@@ -157,7 +163,7 @@ class InNode(Client):
 
 class OpenAI(Client):
     async def open(self, stack):
-        sdk = openai.AsyncOpenAI(base_url=f"{self.gateway.url}/v1", api_key=TOKEN)
+        sdk = openai.AsyncOpenAI(base_url=f"{self.gateway.url}/v1", api_key=self.gateway.token)
         self.sdk, self.history, self.held = await stack.enter_async_context(sdk), [], False
 
     async def _send(self, text, image):
@@ -200,14 +206,14 @@ class Acp(Client):
     async def open(self, stack):
         url, transport = f"{self.gateway.url}/acp", self.options["transport"]
         if transport == "stdio":
-            env = clean_environment() | {"NARTHEX_URL": self.gateway.url, "NARTHEX_TOKEN": TOKEN}
+            env = clean_environment() | {"NARTHEX_URL": self.gateway.url, "NARTHEX_TOKEN": self.gateway.token}
             spawned = acp.spawn_agent_process(self, NARTHEX, "acp", env=env, use_unstable_protocol=True)
             self.agent, _ = await stack.enter_async_context(spawned)
         else:
             stream = (
-                create_http_stream(url, headers=HEADERS)
+                create_http_stream(url, headers=self.gateway.headers)
                 if transport == "http"
-                else await create_websocket_stream(f"ws{url[4:]}", headers=HEADERS)
+                else await create_websocket_stream(f"ws{url[4:]}", headers=self.gateway.headers)
             )
             self.agent = acp.connect_to_agent(self, stream, use_unstable_protocol=True)
             stack.push_async_callback(self.agent.close)
@@ -273,7 +279,9 @@ class Acp(Client):
 
 class A2a(Client):
     async def open(self, stack):
-        http = await stack.enter_async_context(httpx.AsyncClient(headers=HEADERS, timeout=30, trust_env=False))
+        http = await stack.enter_async_context(
+            httpx.AsyncClient(headers=self.gateway.headers, timeout=30, trust_env=False)
+        )
         card = await A2ACardResolver(http, self.gateway.url).get_agent_card()
         binding, version = self.options["binding"], self.options["version"]
         way = next(
@@ -331,7 +339,9 @@ class A2a(Client):
 
 class Mcp(Client):
     async def open(self, stack):
-        http = await stack.enter_async_context(httpx2.AsyncClient(headers=HEADERS, timeout=30, trust_env=False))
+        http = await stack.enter_async_context(
+            httpx2.AsyncClient(headers=self.gateway.headers, timeout=30, trust_env=False)
+        )
         transport = streamable_http_client(f"{self.gateway.url}/mcp", http_client=http)
         self.notices, self.answer = [], None
         callbacks = {"elicitation_callback": self._elicit} if self.options.get("elicits", True) else {}

@@ -4,10 +4,12 @@ import json
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
+from copy import copy
 from pathlib import Path
 from uuid import uuid4
 
@@ -126,17 +128,49 @@ class Gateway:
         ours = {"NARTHEX_MODEL": "openai-chat:scripted", "NARTHEX_TOKEN": TOKEN}
         ours |= {"NARTHEX_OFFLINE": "1", "HF_HUB_CACHE": str(folder / "no-models")}
         self.env = {k: v for k, v in (clean_environment() | provider | ours | (env or {})).items() if v is not None}
-        self.http = httpx2.Client(
-            base_url=self.url,
-            headers={"authorization": f"Bearer {TOKEN}"},
-            timeout=30,
-            trust_env=False,
-            limits=httpx2.Limits(max_keepalive_connections=0, max_connections=None),
-        )
+        self._sign_in(TOKEN)
         self.configure({"approvals": RULES} | (config or {}), {"t": STDIO_SERVER} if servers is None else servers)
         for name, text in (files or {}).items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+    def _sign_in(self, token):
+        self.token, self.headers = token, {"authorization": f"Bearer {token}"}
+        limits = httpx2.Limits(max_keepalive_connections=0, max_connections=None)
+        self.http = httpx2.Client(
+            base_url=self.url, headers=self.headers, timeout=30, trust_env=False, limits=limits, verify=False
+        )
+
+    def using(self, token):
+        """The same gateway, as another caller sees it."""
+        (other := copy(self))._sign_in(token)
+        return other
+
+    def member(self, role="user", name=None, **fields):
+        made = self.post("/api/keys", name=name or unique(), role=role, **fields)
+        member = self.using(made["key"])
+        member.owner, member.key_id = made["owner"], made["id"]
+        return member
+
+    def post(self, path, **body):
+        response = self.http.post(path, json=body)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def run(self, *arguments, **env):
+        """The command, in the gateway's folder."""
+        reach = {"NARTHEX_URL": self.url} if self.process and self.process.poll() is None else {}
+        command = [NARTHEX, *map(str, arguments)]
+        return subprocess.run(command, cwd=self.folder, env=self.env | reach | env, capture_output=True, text=True)
+
+    def sql(self, statement, *values):
+        with closing(sqlite3.connect(self.folder / ".narthex/narthex.db", timeout=10)) as database, database:
+            return database.execute(statement, values).fetchall()
+
+    def stores(self, text):
+        """Whether any file of the data folder has these bytes."""
+        files = (file for file in (self.folder / ".narthex").rglob("*") if file.is_file())
+        return [str(file) for file in files if text.encode() in file.read_bytes()]
 
     def configure(self, config=None, servers=None):
         if config is not None:

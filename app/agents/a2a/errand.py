@@ -51,10 +51,10 @@ class Errand:
         for round in range(MAX_ROUNDS):
             if not (asked := run.recall(f"asked.{round}")):
                 await self._send_once(round, items, what)
-                if self._progress.busy:
+                if self._at_work:
                     await self._persist(self._follow)
                 if self._progress.task.status.state != State.TASK_STATE_INPUT_REQUIRED:
-                    return self._conclude()
+                    return await self._conclude()
                 run.record(f"asked.{round}", asked := self._question())
             self._ids = run.recall(f"sent.{round}")
             items = await self._answer(round, asked)
@@ -63,7 +63,7 @@ class Errand:
     async def _ask_if_in_doubt(self, what: Json) -> None:
         run = self._run
         begun = run.recall("sent.0") or run.effects.unsettled(f"{run.path}/0")
-        if begun or not (run.asked("again") or run.effects.in_doubt(self._effect, what)):
+        if begun or not (run.asked("again") or run.restored or run.effects.in_doubt(self._effect, what)):
             return
         doubt = f"Send this to {self._effect} again? An earlier try may already have taken effect."
         decision = await run.ask("again", Question(kind="tool", tool=self._peer.name, arguments=what, message=doubt))
@@ -128,18 +128,18 @@ class Errand:
 
     async def _follow(self, client: Client, streams: bool) -> None:
         id, progress = self._ids["task_id"], self._progress
-        while progress.busy:
+        while self._at_work:
             if streams:
                 with suppress(UnsupportedOperationError, TaskNotFoundError):  # it has ended
                     async with aclosing(cast(Any, client.subscribe(a2a.SubscribeToTaskRequest(id=id)))) as stream:
                         async for news in stream:
                             progress.take(news)
                             self._heard = time.monotonic()
-                            if not progress.busy:
+                            if not self._at_work:
                                 break
             progress.take(a2a.StreamResponse(task=await client.get_task(a2a.GetTaskRequest(id=id, history_length=0))))
             self._heard = time.monotonic()
-            await asyncio.sleep(POLL_SECONDS * progress.busy)
+            await asyncio.sleep(POLL_SECONDS * self._at_work)
 
     async def _persist(self, work: Callable[[Client, bool], Any], *, patient: bool = True) -> None:
         """A peer that holds our task may be restarting, so it is given time."""
@@ -155,6 +155,14 @@ class Errand:
             except FAILURES as error:
                 raise PeerError(f"The agent '{self._peer.name}' lost track of its task: {error}") from None
             await asyncio.sleep(POLL_SECONDS)
+
+    @property
+    def _at_work(self) -> bool:
+        """So is another Narthex that asks what our key may not approve, since one of its own people must."""
+        for data in map(from_part, self._progress.task.status.message.parts):
+            with suppress(LookupError, TypeError):
+                return data["requests"][0]["can_decide"] is False
+        return self._progress.busy
 
     def _question(self) -> Json:
         """Another Narthex says exactly what it asks. Any other peer asks in words."""
@@ -180,7 +188,7 @@ class Errand:
             return [decision.content["answer"]]
         return [f"No. The user declined to answer. {decision.feedback or ''}".strip()]
 
-    def _conclude(self) -> Any:
+    async def _conclude(self) -> Any:
         progress = self._progress
         if (state := progress.task.status.state) != State.TASK_STATE_COMPLETED:
             how = State.Name(state).removeprefix("TASK_STATE_").lower()
@@ -189,7 +197,8 @@ class Errand:
         if "/" not in self._run.path:
             answer = Message.assistant(text, progress.message_id)
             answer.body.metadata = {"peer": self._peer.url, "context_id": progress.task.context_id}
-            self._run.append(answer)
+            self._run.append(answer := await self._run.release(answer))
+            return output if answer.text == text else answer.text
         return output
 
 

@@ -13,6 +13,7 @@ from a2a.utils.errors import A2AError, TaskNotCancelableError, TaskNotFoundError
 from google.protobuf.json_format import ParseError
 
 from app.agents.peer import Peer
+from app.core import tracing
 from app.core.errors import PeerError
 
 FAILURES = (A2AError, ParseError, ValueError)
@@ -25,7 +26,7 @@ _certificates = cache(httpx.create_ssl_context)
 async def connected(peer: Peer) -> AsyncIterator[tuple[Client, bool]]:
     """The client, and whether the peer can stream."""
     timeout = httpx.Timeout(peer.patience, read=QUIET_SECONDS)
-    headers = {**peer.headers, "A2A-Version": "1.0"}
+    headers = {**peer.headers, **tracing.headers(), "A2A-Version": "1.0"}
     async with httpx.AsyncClient(
         headers=headers, timeout=timeout, verify=await asyncio.to_thread(_certificates)
     ) as http:

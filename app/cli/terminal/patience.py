@@ -6,12 +6,11 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from app.cli.gateway import Throttled
-from app.core.errors import Unavailable
+from app.core.errors import Overloaded, Unavailable
 
 T = TypeVar("T")
 
-PASSING = (Unavailable, Throttled)
+PASSING = (Unavailable, Overloaded)
 LONGEST_THROTTLE = 60  # more than this is a spent budget, which nobody would sit and wait for
 
 
@@ -21,12 +20,12 @@ class Patience:
         self._report, self._seconds = report, seconds
         self._since: float | None = None
 
-    async def wait(self, error: Unavailable | Throttled) -> None:
+    async def wait(self, error: Unavailable | Overloaded) -> None:
         """Until the next try. Raises the error if there is to be none."""
         first, self._since = self._since is None, self._since or time.monotonic()
         waited = time.monotonic() - self._since
-        throttled = isinstance(error, Throttled)
-        pause = max(error.seconds, 1) if isinstance(error, Throttled) else min(0.2 + waited / 4, 2)
+        throttled = isinstance(error, Overloaded)
+        pause = max(error.retry_after, 1) if isinstance(error, Overloaded) else min(0.2 + waited / 4, 2)
         if waited + pause > self._seconds or (throttled and waited + pause > LONGEST_THROTTLE):
             raise error
         if throttled:

@@ -15,6 +15,7 @@ from pydantic_ai import BinaryContent
 
 from app.core.encoding import Json, dumps
 from app.core.errors import NotFound, StorageError, Unavailable, nearest
+from app.core.identity import ADMIN, owner_in, tenant_of
 from app.core.loading import importing
 from app.core.settings import Settings
 from app.db import documents
@@ -92,7 +93,13 @@ class Documents:
 
     def collections(self, owner: str, chat_id: str) -> list[str]:
         """Those that a run in this chat may search."""
-        return sorted(name for chat in {"", chat_id} for name in self._held.get((owner, chat), ()))
+        own = (name for chat in {"", chat_id} for name in self._held.get((owner, chat), ()))
+        return sorted({*own, *self._borrowed(owner)})
+
+    def _borrowed(self, owner: str) -> dict[str, str]:
+        """The collections that the tenant's admin shares, each with that owner. One's own of that name hides it."""
+        lender = owner_in(tenant_of(owner), ADMIN)
+        return {name: lender for name in self.spec.shared if self.has(lender, name) and not self.has(owner, name)}
 
     async def _recount(self, owner: str, collection: str) -> None:
         self.keeper.woken.set()
@@ -174,7 +181,7 @@ class Documents:
 
     async def ready_in(self, owner: str, collection: str) -> list[Document]:
         """Oldest first."""
-        _check_known([collection], self.collections(owner, ""))
+        _check_known([collection], sorted(self._held.get((owner, ""), ())))
         return [one for one in await self.listed(owner, Query(collections=[collection])) if one.status == "ready"][::-1]
 
     async def totals(self, owner: str) -> Sequence[Any]:
@@ -230,6 +237,9 @@ class Documents:
         if chat_id is None:
             known += [name for name in query.collections or () if self.has(owner, name)]
         _check_known(query.collections or (), known)
+        if everywhere and self._borrowed(owner):
+            known += [name for (whose, _), names in self._held.items() if whose == owner for name in names]
+            everywhere = False
         chosen = None if everywhere else sorted(set(query.collections or known))
         groups = [[name] for name in chosen or ()] if query.strategy == "federated" else [chosen]
         scopes = [scope for group in groups if (scope := await self._scope(owner, group, query)).keys]
@@ -238,12 +248,18 @@ class Documents:
         return await Search(self._db, self.keeper, await self.keeper.index(), query).within(scopes)
 
     async def _scope(self, owner: str, collections: list[str] | None, query: Query) -> Scope:
+        borrowed = self._borrowed(owner)
+        held = {name: borrowed.get(name, owner) for name in collections or ()}
         if query.kind or query.names or query.where:
-            found = documents.matching(owner, collections, query.kind, query.names, query.where)
-            return Scope("document", [id for (id,) in await self._db.read(documents.ids_of(found))])
+            ids = []
+            for holder in {owner, *held.values()}:
+                among = collections and [name for name in held if held[name] == holder]
+                found = documents.matching(holder, among, query.kind, query.names, query.where)
+                ids += [id for (id,) in await self._db.read(documents.ids_of(found))]
+            return Scope("document", ids)
         if collections is None:
             return Scope("owner", [key_of(owner)])
-        return Scope("collection", [key_of(owner, name) for name in collections])
+        return Scope("collection", [key_of(holder, name) for name, holder in held.items()])
 
 
 def _check_known(wanted: Sequence[str], known: Sequence[str]) -> None:

@@ -59,8 +59,8 @@ async def said_in(db: Database, chat_key: str) -> str:
     if await db.first(learning.USED_MEMORY, chat=chat_key):
         return ""
     rows = [row for row in await db.read(chats.MESSAGES, chat=chat_key) if row.role in ("user", "assistant")]
-    lines = await asyncio.to_thread(lambda: [f"{r.role}: {Message.parse(r.role, r.body).text[:2000]}" for r in rows])
-    return ends_of("\n".join(lines), 20_000)
+    said = await asyncio.to_thread(lambda: [Message.parse(row.role, row.body) for row in rows])
+    return ends_of("\n".join(f"{one.role}: {one.text[:2000]}" for one in said if not one.withheld), 20_000)
 
 
 def _past(row: Any) -> Past:

@@ -158,6 +158,10 @@ class Memories:
                 (await self._loaded(memory.holder)).remove(memory.id)
             await self._write_away(list(writes), [])
 
+    async def forget_all(self, deletion: Write) -> None:
+        async with self._lock:
+            await self._write_away([deletion], list(self._shelves))
+
     async def forget_chat(self, owner: str, chat_id: str) -> None:
         """What was learnt only in it goes, and whatever that had superseded stands again."""
         chat = {"whose": owner, "chat": chat_id}

@@ -4,26 +4,24 @@ import asyncio
 import logging
 from contextlib import suppress
 
-import aiohttp
 from a2a import types as a2a
 from a2a.compat.v0_3.conversions import to_compat_task
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from app.api.common import Identified, client_id
-from app.core.encoding import Json
+from app.core.encoding import Json, dumps
 from app.core.errors import Invalid, NarthexError
 from app.core.events import Position
 from app.protocols.a2a.tasks import task_of
 from app.protocols.following import settled
 from app.runtime.admission import Ticket
-from app.tools.screening import screen, screened_session
+from app.tools.screening import post, screen
 
 logger = logging.getLogger(__name__)
 
 Config = a2a.TaskPushNotificationConfig
 
 MOST = 10
-TIMEOUT_SECONDS = 15
 RETRY_SECONDS = (0, 1, 5, 30, 120, 600)
 
 
@@ -93,19 +91,12 @@ class Courier:
                 if legacy
                 else {"task": MessageToDict(task)}
             )
-            try:
-                async with (
-                    screened_session(config.url, self._allowed, TIMEOUT_SECONDS) as session,
-                    session.post(config.url, json=body, headers=_headers(config), allow_redirects=False) as response,
-                ):
-                    problem = f"it answered {response.status}"
-                    if response.status < 300:
-                        return
-                    if response.status < 500 and response.status not in (408, 429):
-                        break
-            except (aiohttp.ClientError, TimeoutError) as error:
-                problem = type(error).__name__
-        logger.warning("A webhook of task %s was not told: %s", run_id, problem)
+            answer = await post(config.url, self._allowed, dumps(body), _headers(config))
+            if answer in range(300):
+                return
+            if answer in range(500) and answer not in (408, 429):
+                break
+        logger.warning("A webhook of task %s was not told: %s", run_id, answer)
 
 
 def _headers(config: Config) -> dict[str, str]:

@@ -68,8 +68,8 @@ def replayed(message: Message) -> Iterator[Any]:
         for item in message.content:
             yield acp.UserMessageChunk(session_update="user_message_chunk", message_id=message.id, content=_block(item))
     elif isinstance(message.body, ModelResponse):
-        if message.body.thinking:
-            yield thought(message.id, message.body.thinking)
+        if message.thinking:
+            yield thought(message.id, message.thinking)
         if message.text:
             yield said(message.id, message.text)
         for id, part in message.calls.items():

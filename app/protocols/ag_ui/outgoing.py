@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import assert_never
 
-from pydantic_ai import BinaryContent, ModelResponse
+from pydantic_ai import BinaryContent
 from pydantic_ai.messages import UserContent
 
 from app.core import events
@@ -134,7 +134,7 @@ def _messages(message: Message) -> Iterable[Json]:
             {"id": id, "type": "function", "function": {"name": part.tool_name, "arguments": part.args_as_json_str()}}
             for id, part in message.calls.items()
         ]
-    if isinstance(message.body, ModelResponse) and (thinking := message.body.thinking):
+    if thinking := message.thinking:
         yield {"id": reasoning_id(message.id), "role": "reasoning", "content": thinking}
     yield shown
 

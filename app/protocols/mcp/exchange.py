@@ -18,13 +18,13 @@ from app.core import events
 from app.core.encoding import Json, digest
 from app.core.errors import Invalid, NotFound, Unavailable
 from app.core.questions import Decision
-from app.protocols.asking import link, wording
+from app.protocols.asking import wording
 from app.protocols.following import Batch, converse
 from app.protocols.mcp.questions import answer_to, input_request
 from app.protocols.mcp.tools import COLLECT, result_of
 from app.runtime.admission import Ticket
 from app.runtime.approvals import Answer
-from app.runtime.requests import Request
+from app.runtime.requests import Request, link_to
 from app.tools.mcp.exchange import RELAYED, wire
 
 Context = ServerRequestContext[Any, Any]
@@ -175,7 +175,7 @@ class Exchange:
     def _pending(self, ids: Json, requests: list[Request]) -> Json:
         assert self._ctx.request
         url = base_url(self._ctx.request)
-        lines = [f"{wording(r)}\nA person must decide request {r.id} at {link(url, r)}" for r in requests]
+        lines = [f"{wording(r)}\nA person must decide request {r.id} at {link_to(url, r.id)}" for r in requests]
         again = f'Do not repeat the call. To get its result, call {COLLECT} with {{"run_id": "{ids["run_id"]}"}}.'
         facts = {**ids, "status": "waiting" if requests else "running", "request_ids": [r.id for r in requests]}
         return {"pending": facts, "failure": "\n".join(["This is not done yet.", *lines, again])}

@@ -13,6 +13,7 @@ from mcp.shared.exceptions import MCPError
 from starlette.types import ASGIApp
 
 from app.api.common import Identified
+from app.core import tracing
 from app.core.errors import NarthexError
 from app.protocols.mcp.exchange import Context
 from app.protocols.mcp.handlers import Handlers
@@ -52,7 +53,7 @@ async def serve(caller: Identified) -> AsyncIterator[ASGIApp]:
             on_unsubscribe_resource=handlers.unsubscribe,
             on_subscriptions_listen=sessions.listen,
         )
-        server.middleware[:] = [_refusing]
+        server.middleware[:] = [*server.middleware * tracing.is_on(), _refusing]  # the SDK's own only makes spans
         server.add_request_handler("logging/setLevel", mcp.SetLevelRequestParams, sessions.set_log_level)
         server.add_notification_handler("notifications/initialized", mcp.NotificationParams, sessions.greet)
         # The guard has checked the Host and the Origin.

@@ -1,0 +1,33 @@
+"""Marks a restored database, since the gateway that it came from may have gone on after the backup."""
+
+import time
+
+from sqlalchemy import select, update
+
+from app.core.calls import DOUBT
+from app.core.events import LIVE
+from app.db import schedules
+from app.db.database import Database
+from app.db.tables import requests, runs
+from app.db.tables import schedules as timetables
+from app.db.writer import Write
+from app.team.audit import Audit
+from app.team.timetable import next_time
+
+
+async def mark_restored(db: Database, audit: Audit) -> int:
+    """Gives the number of unfinished runs."""
+    unfinished = [row.id for row in await db.read(select(runs.c.id).where(runs.c.status.in_(LIVE)))]
+    writes = [Write(update(runs).where(runs.c.id == id), {"restored": True}) for id in unfinished]
+    for row in await db.read(select(requests).join(runs).where(runs.c.status.in_(LIVE), requests.c.kind == "tool")):
+        this = update(requests).where(requests.c.id == row.id)
+        if row.open:
+            message = row.question["message"].removesuffix(DOUBT) + DOUBT
+            writes.append(Write(this, {"question": row.question | {"message": message}}))
+        elif row.decision["verdict"] == "approve":  # under another name it is found no more, and is asked again
+            writes.append(Write(this, {"path": f"{row.path}.{row.id}"}))
+    for row in await db.read(select(timetables).where(timetables.c.next_at < time.time())):
+        following = next_time(row.cron, row.timezone, time.time())
+        writes.append(Write(schedules.CHANGE, {"schedule": row.id, "next_at": following}))
+    await db.write(*writes, audit.entry("backup_restored", "", unfinished_runs=len(unfinished)))
+    return len(unfinished)
