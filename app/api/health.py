@@ -31,6 +31,7 @@ async def health(request: Request) -> Health:
     runtime: Runtime = request.app.state.runtime
     states = Counter(server.state for server in runtime.library.pool.servers.values())
     mcp = {"ready": states["ready"], "connecting": states["connecting"], "down": states["down"] + states["invalid"]}
+    mcp |= {"waiting": states["waiting"]} if states["waiting"] else {}
     model, storage = runtime.library.models.usable, not runtime.db.writer.failing
     toolbox = runtime.library.toolbox
     well = model and storage and not mcp["down"] and not any(api.error for api in toolbox.apis.values())

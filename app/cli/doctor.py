@@ -83,6 +83,11 @@ class Doctor:
     def _check_server(self, name: str, server: Server) -> None:
         if server.state == "disabled":
             return self._say("off", f"server {name} is disabled")
+        if server.state == "waiting":
+            whose = (
+                "each owner's own credential" if server.entry.config and server.entry.config.personal else "a sign-in"
+            )
+            return self._say("note", f"server {name} needs {whose}, so it was not tried. See GET /api/credentials.")
         if server.state != "ready":
             return self._say(
                 "FAIL", f'server {name}: {server.error}. Mend its entry in mcp.json, or set "disabled": true.'

@@ -10,13 +10,25 @@ from typing import Annotated, Any, Literal
 
 import json5
 from dotenv import dotenv_values
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, PositiveFloat, ValidationError, model_validator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from app.core.encoding import Json, digest, dumps
 from app.core.errors import ConfigError, describe, nearest
 from app.core.globs import matches
+from app.core.identity import ADMIN
 from app.core.spec import Texts, is_url
+from app.tools.mcp.oauth_spec import OAuthSpec, oauth_in
 
+CREDENTIAL = "${credential}"
 ROOTS = ("mcpServers", "servers", "context_servers", "mcp")
 RESTRICTIONS = {"disabled", "enabled", "includeTools", "excludeTools", "disabledTools"}
 TRANSPORTS = {
@@ -56,6 +68,10 @@ class ServerConfig(BaseModel, frozen=True):
     timeout_seconds: PositiveFloat | None = Field(None, alias="timeoutSeconds")
     sampling: bool = False
     capabilities: Texts = []
+    oauth: OAuthSpec | None = None
+    tools_from: Texts = Field([ADMIN], alias="toolsFrom")
+    max_connections: PositiveInt = Field(32, alias="maxConnections")
+    idle_seconds: PositiveFloat = Field(300, alias="idleSeconds")
 
     @model_validator(mode="before")
     @classmethod
@@ -76,13 +92,33 @@ class ServerConfig(BaseModel, frozen=True):
         spelled = str(entry.pop("type", "http" if "httpUrl" in entry else "remote"))
         if (kind := re.sub("[-_]", "", spelled.lower())) not in TRANSPORTS:
             raise ValueError(f"unknown type '{spelled}'. {nearest(spelled, ['stdio', 'http', 'sse'])}")
-        return entry | {"type": TRANSPORTS[kind] or ("stdio" if entry.get("command") else None)}
+        entry["type"] = TRANSPORTS[kind] or ("stdio" if entry.get("command") else None)
+        return entry | {"oauth": oauth_in(entry)}
 
     @model_validator(mode="after")
     def _reachable(self) -> "ServerConfig":
         if not (self.command if self.type == "stdio" else self.url):
             raise ValueError("give a `command` for a local server, or a `url` for a remote one")
+        table = "env" if self.type == "stdio" else "headers"
+        if CREDENTIAL in dumps(self.model_dump(exclude={table})):  # in a URL or an argument, others could read it
+            raise ValueError(f"{CREDENTIAL} can only be used in this server's `{table}`")
+        if self.oauth and self._takes_secret:
+            raise ValueError(f"use either `oauth` or {CREDENTIAL}")
         return self
+
+    @property
+    def _takes_secret(self) -> bool:
+        return any(CREDENTIAL in value for value in (*self.env.values(), *self.headers.values()))
+
+    @property
+    def takes_credential(self) -> bool:
+        """Whether somebody must store a secret for it, or sign in."""
+        return self.oauth.interactive if self.oauth else self._takes_secret
+
+    @property
+    def personal(self) -> bool:
+        """Whether each owner must."""
+        return self.takes_credential and not (self.oauth and self.oauth.shared)
 
     def includes(self, tool: str) -> bool:
         included = self.include_tools is None or matches([tool], self.include_tools)
@@ -132,6 +168,7 @@ def _servers(document: Any, path: Path) -> Json:
 def entry_for(name: str, written: Any, folder: Path, environment: Mapping[str, str]) -> Entry:
     try:
         variables = {**environment, "workspaceFolder": str(folder), "userHome": str(Path.home())}
+        variables["credential"] = CREDENTIAL  # it is filled in for each owner
         if isinstance(written, dict) and not _switched_on(written, variables):
             return Entry(name, written)
         return Entry(name, written, _locate(ServerConfig.model_validate(expand(written, variables)), folder))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from contextvars import ContextVar
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Literal
 
 import httpx2
 import mcp_types as mcp
@@ -18,12 +18,13 @@ from pydantic_ai import ToolFailed
 from app.core.encoding import Json
 from app.core.errors import innermost
 from app.core.events import ToolProgress
+from app.tools.mcp.account import Account, NoCredential
 from app.tools.mcp.changes import Changes
 from app.tools.mcp.config import ServerConfig
 from app.tools.mcp.exchange import content_of, wire
 from app.tools.mcp.flights import Flights
 from app.tools.mcp.listing import Listing
-from app.tools.mcp.transports import SessionLost, open_transport
+from app.tools.mcp.transports import OutOfScope, Refused, SessionLost, open_transport
 from app.tools.tool import CallLost, InputNeeded, Invocation, NotSent, Relay, Target, TimedOut
 
 MAX_PAGES = 1000
@@ -45,9 +46,10 @@ class Connection:
         flights: Flights,
         on_tools: Callable[[Listing], None],
         changes: Changes,
+        account: Account | None,
     ) -> None:
         self._name, self._config, self._flights, self._on_tools = name, config, flights, on_tools
-        self._changes = changes
+        self._changes, self._account = changes, account
         self._client: Client | None = None
         self._listing = Listing()
         self._news = asyncio.Event()
@@ -64,6 +66,8 @@ class Connection:
 
     async def serve(self, connect_seconds: float) -> None:
         """Connect, then keep the tool list fresh until the session ends."""
+        if self._account:
+            self._config = await self._account.open()
         try:
             await self._serve(self._config.type or "http", connect_seconds)
         except (MCPError, ExceptionGroup) as error:
@@ -90,7 +94,7 @@ class Connection:
 
     def _new_client(self, kind: str) -> Client:
         return Client(
-            open_transport(self._name, kind, self._config, self._last_words, self.end),
+            open_transport(self._name, kind, self._config, self._last_words, self.end, self._account),
             mode="legacy" if kind == "sse" else "auto",
             client_info=IDENTITY,
             elicitation_callback=self._flights.elicit,
@@ -106,12 +110,29 @@ class Connection:
         error = error and innermost(error)
         if isinstance(error, FileNotFoundError):
             return f"'{self._config.command}' or its folder was not found. Install it, or give its full path"
+        if self._account and self._stream_refused(error):
+            return self._account.lacking("it refused the stored one")
         if isinstance(error, TimeoutError):
             reason = "it did not answer in time (NARTHEX_CONNECT_SECONDS)"
         else:
             cause = error and (error.__cause__ or error)
             reason = str(cause or "the connection closed").partition("\n")[0] or type(cause).__name__
+        reason = self._account.mask(reason) if self._account else reason
         return f"{reason}. Its last output: {' | '.join(self._last_words)}" if self._last_words else reason
+
+    def blame(self, error: BaseException | None) -> Literal["credential", "address"] | None:
+        error = error and innermost(error)
+        causes = error, error and error.__cause__
+        refused = any(isinstance(cause, NoCredential | Refused | OutOfScope) for cause in causes)
+        if refused or self._stream_refused(error):
+            return "credential"
+        absent = FileNotFoundError | PermissionError | httpx2.ConnectError | httpx2.ConnectTimeout
+        return "address" if any(isinstance(cause, absent) for cause in causes) else None
+
+    def _stream_refused(self, error: BaseException | None) -> bool:
+        """The SSE transport has no hook on its responses."""
+        status = error.response.status_code if isinstance(error, httpx2.HTTPStatusError) else None
+        return status in (401, 403) and bool(self._account and self._account.config.takes_credential)
 
     async def _list(self, client: Client) -> Listing:
         self._listing, cursor = Listing(), None
@@ -196,6 +217,8 @@ class Connection:
     def _classify(self, error: MCPError) -> Exception:
         # The same causes can come from the SDK's attempt to resume the stream of a call that did arrive.
         cause, posting = error.__cause__, error.message.startswith("HTTP request failed")
+        if posting and isinstance(cause, OutOfScope):  # a new session would do no better
+            return ToolFailed(f"Nothing was done. {cause}")
         if posting and isinstance(cause, SessionLost | httpx2.ConnectError | httpx2.ConnectTimeout):
             return NotSent(str(cause) or "it could not be reached")
         unreadable = error.code == mcp.PARSE_ERROR or error.message.startswith(("SSE stream", "Unexpected content"))

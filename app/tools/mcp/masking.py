@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from app.core.redaction import MASK, SECRET_NAME, Redactor, secrets_in
-from app.tools.mcp.config import ServerConfig
+from app.tools.mcp.config import CREDENTIAL, ServerConfig
 
 TABLES = ("env", "environment", "headers")
 # A value after a secret's name, as in a flag, a query, a header or JSON, and any variable that is set in a command.
@@ -20,7 +20,10 @@ OPAQUE = re.compile(r"(?<==)[^&]+|(?<=/)(?=[\w=-]*\d)[\w=-]{20,}")
 def secrets_of(config: ServerConfig) -> list[str]:
     line = " ".join([*config.args, config.url or ""])
     tokens = filter(TOKEN_LIKE.fullmatch, [*config.env.values(), *config.headers.values()])
-    return [*tokens, *secrets_in(config.env), *secrets_in(config.headers), *_secrets_in_text(line)]
+    found = [*tokens, *secrets_in(config.env), *secrets_in(config.headers), *_secrets_in_text(line)]
+    if config.oauth and config.oauth.client_secret:
+        found.append(config.oauth.client_secret)
+    return [secret for secret in found if CREDENTIAL not in secret]
 
 
 def _secrets_in_text(text: str) -> Iterator[str]:

@@ -39,7 +39,7 @@ class Pool:
         self._made_from: dict[str, object] = {}
         self.offers = Offers(lambda: self.servers)
         self.listeners: list[Callable[[Change], None]] = []
-        self._retiring: set[asyncio.Task[None]] = set()
+        self._retiring: dict[asyncio.Task[None], Server] = {}
         self._patient_until = 0.0
 
     def apply(self, entries: Mapping[str, Entry]) -> dict[str, list[str]]:
@@ -52,12 +52,11 @@ class Pool:
                 old.entry, self.servers[name] = entry, old
                 continue
             self._redact.learn(secrets_of(entry.config) if entry.config else [])
-            server = Server(entry, self._settings, self._redact, self._sampler, self._cache, self._changed)
-            self.servers[name] = server
+            server = self.servers[name] = self._new_server(entry)
             retirement = self._retire(old) if old else None
             # An idle predecessor goes first, as it may hold a port or a lock.
             server.start(after=retirement if old and not old.busy else None)
-            if old and entry.config:
+            if old and entry.config and not entry.config.personal:
                 server.listing, server.heard_from = old.listing, old.heard_from
             if entry.config or (old and old.entry.config):
                 changes["stopped" if not entry.config else "restarted" if old else "started"].append(name)
@@ -69,6 +68,18 @@ class Pool:
             self._changed(Change(kind))
         return changes
 
+    def _new_server(self, entry: Entry) -> Server:
+        kind = Server
+        if entry.config and entry.config.personal:
+            from app.tools.mcp.personal import PersonalServer  # here, to spare the memory of a gateway that has none
+
+            kind = PersonalServer
+        return kind(entry, self._settings, self._redact, self._sampler, self._cache, self._changed, self.vault)
+
+    async def forget(self, owner: str) -> None:
+        """Close this owner's connections, and drop what was learnt over them. Delete their credentials first."""
+        await asyncio.gather(*(server.forget(owner) for server in (*self.servers.values(), *self._retiring.values())))
+
     def _changed(self, change: Change) -> None:
         if change.kind == "tools":
             self._collect()
@@ -79,8 +90,8 @@ class Pool:
 
     def _retire(self, server: Server) -> asyncio.Task[None]:
         task = asyncio.create_task(server.retire())
-        self._retiring.add(task)
-        task.add_done_callback(self._retiring.discard)
+        self._retiring[task] = server
+        task.add_done_callback(self._retiring.pop)
         return task
 
     def _collect(self) -> None:

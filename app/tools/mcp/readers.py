@@ -1,6 +1,7 @@
 """A server's prompts and resources as read-only tools for agents, under the rules that they have at `/mcp`."""
 
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,13 +10,13 @@ from pydantic_ai import ToolDefinition, ToolFailed
 from app.core.encoding import Json
 from app.core.run import Run
 from app.tools.mcp.names import name_for
-from app.tools.mcp.offers import listed_by
+from app.tools.mcp.offers import Offer, Offers, listed_by
 from app.tools.mcp.pool import Pool
 from app.tools.mcp.server import Server
 from app.tools.own import text
 from app.tools.rules import Rule, rule_for
 from app.tools.schemas import argument_name
-from app.tools.tool import Invocation, Target, Tool
+from app.tools.tool import Invocation, NotSent, Target, Tool
 
 LONGEST_DESCRIPTION = 1000
 
@@ -68,20 +69,34 @@ class Readers:
             capabilities = tuple(config.capabilities)
             yield replace(reader, definition=definition, aliases=tuple(reader.names), capabilities=capabilities)
 
-    async def _narrow(self, tool: Tool, _run: Run, arguments: Json) -> Tool:
+    async def _narrow(self, tool: Tool, run: Run, arguments: Json) -> Tool:
         if not (uri := arguments.get("uri")):
             return tool
-        if not (offer := await self.pool.offers.resource(uri)):
+        if not (offer := await self._resource(run.owner, uri)):
             raise ToolFailed("There is no such resource. Leave out `uri` to list them.")
         reader = self._reader(Target("resources/read", uri), offer.own_name)
         return replace(tool, invoke=reader.invoke, aliases=tuple(reader.names))
 
-    async def _list(self, _invocation: Invocation) -> str:
-        server = self.pool.servers.get(self.server.entry.name, self.server)
-        await server.reconnect()
-        if not server.connection:
-            raise ToolFailed(f"The server '{server.entry.name}' is down: {server.error}")
-        return self._lines([*await listed_by(server, "resourceTemplates"), *await listed_by(server, "resources")])
+    async def _resource(self, owner: str, uri: str) -> Offer | None:
+        if not (self.server.entry.config and self.server.entry.config.personal):
+            return await self.pool.offers.resource(uri)
+        async with self._connected(owner) as server:  # the pool's lists are everybody's, so they have none of these
+            return await Offers(lambda: {server.entry.name: server}).resource(uri)
+
+    async def _list(self, invocation: Invocation) -> str:
+        async with self._connected(invocation.run.owner) as server:
+            return self._lines([*await listed_by(server, "resourceTemplates"), *await listed_by(server, "resources")])
+
+    @asynccontextmanager
+    async def _connected(self, owner: str) -> AsyncIterator[Server]:
+        name = self.server.entry.name
+        try:
+            async with self.pool.servers.get(name, self.server).serving(owner) as server:
+                if not server.connection:
+                    raise ToolFailed(f"The server '{name}' is {server.state}: {server.error}")
+                yield server
+        except NotSent as error:
+            raise ToolFailed(f"No result: {error}.") from None
 
     def _lines(self, resources: Sequence[Any]) -> str:
         by_uri = {resource.get("uri") or resource["uriTemplate"]: resource for resource in resources}

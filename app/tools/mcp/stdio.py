@@ -11,7 +11,7 @@ import os
 import signal
 import sys
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -30,9 +30,11 @@ EXIT_SECONDS = 1
 
 
 class Pipes:
-    def __init__(self, name: str, process: asyncio.subprocess.Process, last_words: deque[str]) -> None:
+    def __init__(
+        self, name: str, process: asyncio.subprocess.Process, last_words: deque[str], mask: Callable[[str], str]
+    ) -> None:
         assert process.stdin and process.stdout and process.stderr
-        self._name, self._last_words = name, last_words
+        self._name, self._last_words, self._mask = name, last_words, mask
         self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
 
     async def __aenter__(self) -> "Pipes":
@@ -50,11 +52,13 @@ class Pipes:
             try:
                 yield SessionMessage(_parse(line))
             except ValueError:
-                logger.info("%s printed: %s", self._name, line[:200].decode(errors="replace").strip())
+                logger.info(
+                    "%s printed: %s", self._name, self._mask(line[:20_000].decode(errors="replace"))[:200].strip()
+                )
 
     async def listen_to_errors(self) -> None:
         while data := await self._stderr.read(65536):
-            for line in filter(str.strip, data.decode(errors="replace").splitlines()):
+            for line in filter(str.strip, self._mask(data.decode(errors="replace")).splitlines()):
                 self._last_words.append(line.strip())
                 logger.info("%s: %s", self._name, line)
 
@@ -74,7 +78,9 @@ def _parse(line: bytes) -> Any:
 
 
 @asynccontextmanager
-async def open_stdio(name: str, config: ServerConfig, last_words: deque[str]) -> AsyncIterator[tuple[Any, Any]]:
+async def open_stdio(
+    name: str, config: ServerConfig, last_words: deque[str], mask: Callable[[str], str]
+) -> AsyncIterator[tuple[Any, Any]]:
     env = get_default_environment()
     # So that `narthex`, and any server installed beside it, is found without activating the virtual environment.
     env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), str(Path(sys.executable).parent)])
@@ -90,7 +96,7 @@ async def open_stdio(name: str, config: ServerConfig, last_words: deque[str]) ->
         limit=LARGEST_MESSAGE,
         start_new_session=True,
     )
-    pipes = Pipes(name, process, last_words)
+    pipes = Pipes(name, process, last_words, mask)
     listener = asyncio.create_task(pipes.listen_to_errors())
     try:
         yield pipes.messages(), pipes
