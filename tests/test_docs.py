@@ -14,9 +14,12 @@ from app.core.errors import NarthexError
 from app.core.events import Event
 from app.core.run import Limits
 from app.core.settings import Settings
+from app.guardrails.spec import GuardrailsSpec, GuardRule
 from app.knowledge.spec import DocumentsSpec, GraphSpec, MediaSpec
 from app.orchestration.spec import OrchestratorSpec
 from app.sandbox.spec import SandboxSpec
+from app.team.spec import Budget, OidcSpec, RateLimit, Retention, Tenant, WebhookSpec
+from app.team.timetable import ScheduleSpec
 from app.tools.mcp.config import read_servers
 from app.tools.openapi.spec import ApiSpec
 from tests.conftest import ROOT, program, require
@@ -24,6 +27,7 @@ from tests.support.gateway import TOKEN, clean_environment
 from tests.support.model import call, script
 
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+TEAM_SPECS = (Tenant, OidcSpec, Budget, RateLimit, WebhookSpec, Retention, ScheduleSpec, GuardrailsSpec, GuardRule)
 MANUAL = "\n".join(PAGES.values())
 
 
@@ -44,6 +48,7 @@ def test_every_name_is_documented(gateway):
         *DocumentsSpec.model_fields,
         *MediaSpec.model_fields,
         *GraphSpec.model_fields,
+        *(key for spec in TEAM_SPECS for key in spec.model_fields),
         *(key for operator in BUILTIN.operators for key in operator.keys),
         *(name for file in map(read_shared, BUILTIN.files) for name in (*file.flows, *file.specialists)),
         *codes(NarthexError),

@@ -157,7 +157,7 @@ class Passage:
         if not decision.approved:
             return call.finish("denied", _refusal(decision))
         await self._look_up()
-        if self._rule.rule != "deny" and self._tool.fingerprint != question.fingerprint:
+        if self._rule.rule != "deny" and question.fingerprint not in (None, self._tool.fingerprint):
             return call.finish("failed", "The tool changed while its approval was pending, so it was not run.")
         self._approved = decision
         if self._ctx:

@@ -10,6 +10,7 @@ from importlib import import_module
 
 import uvicorn
 from fastapi import FastAPI
+from pydantic import HttpUrl
 from sse_starlette.sse import AppStatus
 
 from app.api.guard import LOOPBACK
@@ -53,6 +54,8 @@ def run(host: str, port: int, demo: bool) -> int:
     )
     shown_host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     url = str(settings.public_url or f"http://{shown_host}:{listener.getsockname()[1]}").rstrip("/")
+    if "url" not in settings.model_fields_set:  # for the links in webhooks
+        settings.url = HttpUrl(url)
     token = admin_token(settings)
     # Whoever reads the log could use the link, so one that others can reach isn't printed at every start.
     private = sys.stdout.isatty() or (

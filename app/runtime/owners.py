@@ -1,7 +1,6 @@
 """Exports or erases all that the gateway holds of one owner."""
 
 import asyncio
-import base64
 import json
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -12,7 +11,7 @@ from app.core.identity import Identity, owner_in, tenant_of
 from app.db import owners
 from app.db.writer import Write
 from app.knowledge.documents.document import Query
-from app.knowledge.reading.pieces import ORIGINAL
+from app.knowledge.reading.pieces import passages_in
 from app.runtime.runtime import Runtime
 
 FIRST = ("keys", "schedules", "firings")
@@ -35,8 +34,8 @@ def _line(table: str, row: Json, files: Path) -> str:
     if table == "messages":
         row["body"] = json.loads(row["body"])
     elif table == "documents":
-        with suppress(FileNotFoundError):  # it is being deleted
-            row["data"] = base64.b64encode((files / row["id"] / ORIGINAL).read_bytes()).decode()
+        with suppress(FileNotFoundError):  # it has not been read yet, or is being deleted
+            row["passages"] = [passage.text for passage in passages_in(files / row["id"])]
     return dumps({"table": table, **row}) + "\n"
 
 
@@ -59,4 +58,5 @@ async def erase(runtime: Runtime, by: Identity, owner: str) -> None:
         *(Write(statement, whose) for statement in owners.ERASE.values()),
         runtime.team.audit.entry("owner_erased", by.owner, owner=owner),
     )
+    await library.pool.forget(owner)
     await db.scrub()

@@ -58,7 +58,7 @@ class Meter:
         """Gives the function to call when the call has ended, with its response if it had one."""
         if any(budget.dollars is not None for budget in self.budgets):
             self._check_price(model)
-        spent = await self._room()
+        stored = await self._room()
         for flights in self._flights:
             flights.begun += 1
         self.account.usage.model_calls += 1
@@ -68,7 +68,7 @@ class Meter:
             self.account.usage.model_calls -= 1
             self._land(Spent())
             raise
-        return partial(self._settle, path, model, spent, counted)
+        return partial(self._settle, path, model, stored, counted)
 
     def _check_price(self, model: Model) -> None:
         if price_of(model, RequestUsage(), self.prices) is None:
@@ -79,8 +79,7 @@ class Meter:
         while True:
             landed, changed = [f.landed for f in self._flights], [f.changed for f in self._flights]
             stored = [await self._stored(budget) for budget in self.budgets]
-            own = Spent.of(self.account.usage)
-            spent = [some if b.is_shared else some.plus(own) for b, some in zip(self.budgets, stored, strict=True)]
+            spent = self._review(stored, Spent())
             for budget, some in zip(self.budgets, spent, strict=True):
                 _check(budget, some)
             crowded = [
@@ -91,8 +90,17 @@ class Meter:
                 if _full(budget, some.plus((flights.largest or GUESS)._replace(calls=0), flights.begun - before))
             ]
             if not crowded:
-                return spent
+                return stored
             await crowded[0].wait()
+
+    def _review(self, stored: list[Spent], since: Spent) -> list[Spent]:
+        """What each budget has used. The run's own usage is always at hand, and a shared one has gained `since`."""
+        own, spent = Spent.of(self.account.usage), []
+        for budget, some in zip(self.budgets, stored, strict=True):
+            spent.append(some.plus(since if budget.is_shared else own))
+            if measure := _full(budget, spent[-1], budget.warn_at):
+                self.account.warn(f"{budget.warn_at:.0%} of {_named(budget, measure)} is used.")
+        return spent
 
     async def _stored(self, budget: Budget) -> Spent:
         if budget.is_shared:
@@ -111,17 +119,16 @@ class Meter:
             await self.ledger.db.write(*writes, entry(self.owner, self.agent, model.model_name, Usage(model_calls=1)))
         return bool(writes)
 
-    def _settle(self, path: str, model: Model, spent: list[Spent], counted: bool, answer: ModelResponse | None) -> None:
+    def _settle(
+        self, path: str, model: Model, stored: list[Spent], counted: bool, answer: ModelResponse | None
+    ) -> None:
         used, account = answer.usage if answer else RequestUsage(), self.account
         cost = Usage(1, used.input_tokens, used.output_tokens, dollars=price_of(model, used, self.prices))
         uncounted = Usage(**vars(cost) | {"model_calls": 0})
         account.usage.add(uncounted)
         try:
             account.charge(entry(self.owner, self.agent, model.model_name, uncounted if counted else cost), path, cost)
-            for budget, before in zip(self.budgets, spent, strict=True):
-                after = before.plus(Spent.of(cost))
-                if measure := _full(budget, after, budget.warn_at):
-                    account.warn(f"{budget.warn_at:.0%} of {_named(budget, measure)} is used.")
+            self._review(stored, Spent.of(cost))
         finally:
             if self.budgets:
                 account.flush().add_done_callback(lambda _: self._land(Spent.of(cost)))

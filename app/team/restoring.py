@@ -23,7 +23,8 @@ async def mark_restored(db: Database, audit: Audit) -> int:
         this = update(requests).where(requests.c.id == row.id)
         if row.open:
             message = row.question["message"].removesuffix(DOUBT) + DOUBT
-            writes.append(Write(this, {"question": row.question | {"message": message}}))
+            # The tool's fingerprint has the folder that the gateway was in.
+            writes.append(Write(this, {"question": row.question | {"message": message, "fingerprint": None}}))
         elif row.decision["verdict"] == "approve":  # under another name it is found no more, and is asked again
             writes.append(Write(this, {"path": f"{row.path}.{row.id}"}))
     for row in await db.read(select(timetables).where(timetables.c.next_at < time.time())):
