@@ -1,0 +1,6 @@
+// Who is signed in. The gateway enforces each role: this only spares a person the controls that it would refuse.
+
+export const session = { owner: null, tenant: null, role: null };
+
+export const isAdmin = () => session.role === "admin";
+export const onlyApproves = () => session.role === "approver";

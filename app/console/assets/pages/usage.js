@@ -1,0 +1,68 @@
+import { get, path } from "../core/api.js";
+import { fill, h } from "../core/dom.js";
+import { capital, dollars, now, number, tokensOf } from "../core/format.js";
+import { paced } from "../core/pacing.js";
+import { isAdmin } from "../core/session.js";
+import { select } from "../parts/controls.js";
+import { empty, facts, page, row, section, tiles } from "../parts/layout.js";
+
+const PERIODS = [["1", "Last 24 hours"], ["7", "Last 7 days"], ["30", "Last 30 days"], ["", "All time"]];
+const MOST = 1000;
+
+const meter = (share, tone) => h("span.meter", { "data-tone": tone, style: { "--share": Math.min(share, 1) } });
+
+function table(by, items) {
+  const most = Math.max(1, ...items.map(tokensOf));
+  const line = (item) =>
+    h(
+      "tr",
+      h("th", { scope: "row" }, by === "chat" ? h("a", { href: path`#/chats/${item.key}` }, item.key) : item.key || "–"),
+      h("td.wide", meter(tokensOf(item) / most, "busy")),
+      [item.model_calls, item.input_tokens, item.output_tokens].map((value) => h("td", number(value))),
+      h("td", dollars(item.dollars) ?? "–"),
+    );
+  const titles = [h("th", capital(by)), h("th.wide", "Tokens"), ["Calls", "In", "Out", "Cost"].map((t) => h("th", t))];
+  return h("div.table", h("table", h("thead", h("tr", titles)), h("tbody", items.map(line))));
+}
+
+function budgetRow({ scope, name, period, measure, limit, used }) {
+  const share = limit ? used / limit : 1;
+  const amount = measure === "dollars" ? dollars : number;
+  const unit = measure === "dollars" ? "" : measure.replaceAll("_", " ");
+  return row({
+    title: [name || capital(scope), facts(name && scope, period && `per ${period}`)],
+    details: [
+      meter(share, share >= 1 ? "bad" : share >= 0.8 ? "wary" : "good"),
+      facts(`${amount(used)} of ${amount(limit)} ${unit}`),
+    ],
+  });
+}
+
+function report(by, { items, next, total, budgets }) {
+  const nothing = empty("usage", "Nothing was used", h("p", "Each call to a model in this period is counted here."));
+  return [
+    tiles({
+      Cost: dollars(total.dollars),
+      "Model calls": number(total.model_calls),
+      "Tokens in": number(total.input_tokens),
+      "Tokens out": number(total.output_tokens),
+    }),
+    items.length ? table(by, items) : nothing,
+    next && h("p.muted", `These are the first ${number(MOST)}. The totals cover them all.`),
+    budgets.length > 0 && section("Budgets", h("ul.rows", budgets.map(budgetRow))),
+  ];
+}
+
+export async function usagePage({ signal }) {
+  const shown = h("div.sections");
+  const refresh = paced(async () => {
+    const query = { by: by.value, since: days.value && Math.floor(now() - days.value * 86_400), limit: MOST };
+    fill(shown, report(query.by, await get("api/usage", query, signal)));
+  });
+  const groupings = ["day", "agent", "model", "chat", ...(isAdmin() ? ["owner", "tenant"] : [])];
+  const by = select({ "aria-label": "Group", onchange: refresh }, groupings.map((key) => [key, `By ${key}`]));
+  const days = select({ "aria-label": "Period", onchange: refresh }, PERIODS, "30");
+  await refresh();
+  const about = "Tokens and cost. A dash means that the price is unknown.";
+  return page({ title: "Usage", about, actions: [by, days] }, shown);
+}
