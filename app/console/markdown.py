@@ -38,4 +38,4 @@ async def render_markdown(body: Texts) -> Page[Rendered]:
     """Each text as HTML that is safe to put in a page, block by block. Up to 200,000 characters in all."""
     if sum(map(len, body.texts)) > MOST_CHARACTERS:
         raise TooLarge(f"texts: send up to {MOST_CHARACTERS} characters at a time.")
-    return Page(items=await asyncio.to_thread(list, map(_rendered, body.texts)), next=None)
+    return Page(items=await asyncio.to_thread(lambda: [_rendered(text) for text in body.texts]), next=None)

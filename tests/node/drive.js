@@ -1,4 +1,4 @@
-// drive.js node|page|docs|decide|explanation OPTIONS_JSON: prints what happened, as JSON.
+// drive.js node|page|docs|explanation OPTIONS_JSON: prints what happened, as JSON.
 import { createServer } from "node:http";
 import { fileURLToPath } from "node:url";
 import { buildSync } from "esbuild";
@@ -33,31 +33,13 @@ async function fromAnotherOrigin(page) {
 async function tryTheDocs(page) {
   const origins = new Set();
   page.on("request", (request) => request.url().startsWith("http") && origins.add(new URL(request.url()).origin));
-  await page.goto(`${options.url}/docs#token=${options.token}`);
+  await page.goto(`${options.url}/#token=${options.token}`);
+  await page.waitForSelector("#sidebar");
+  await page.goto(`${options.url}/docs`);
   await page.click("#operations-chats-list_chats_chats_get");
   await page.click("text=Try it out");
   const [response] = await Promise.all([page.waitForResponse(/\/chats/), page.click("button.execute")]);
   return { status: response.status(), origins: [...origins], address: page.url(), button: await page.innerText("button.authorize") };
-}
-
-async function decideOnThePage(page) {
-  const faults = [];
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("dialog", (dialog) => faults.push(dialog.message()));
-  await page.goto(options.approval);
-  for (const token of ["wrong", options.token]) {
-    await page.fill("[name=token]", token);
-    await page.keyboard.press("Enter");
-    await page.waitForSelector(token === "wrong" ? "text=not accepted" : "#arguments");
-  }
-  const shown = await page.innerText("#arguments");
-  await page.click("#approve");
-  await page.waitForSelector("text=Approved.");
-  await page.goto(options.question);
-  await page.fill("#fields input", "3");
-  await page.keyboard.press("Enter");
-  await page.waitForSelector("text=Approved.");
-  return { shown, faults, images: await page.locator("img").count() };
 }
 
 async function stepThrough(page) {
@@ -72,5 +54,5 @@ async function stepThrough(page) {
   return { first, second: await shown(), faults };
 }
 
-const ways = { explanation: () => inBrowser(stepThrough), decide: () => inBrowser(decideOnThePage), node: () => converse(options), page: () => inBrowser(fromAnotherOrigin), docs: () => inBrowser(tryTheDocs) };
+const ways = { explanation: () => inBrowser(stepThrough), node: () => converse(options), page: () => inBrowser(fromAnotherOrigin), docs: () => inBrowser(tryTheDocs) };
 console.log(JSON.stringify(await ways[process.argv[2]]()));

@@ -72,7 +72,7 @@ export class Prose {
   // One endless block never settles, so the longer it is, the more rarely it is sent.
   #update = paced(
     () => this.#draw(),
-    () => 50 + (this.text.length - this.#settled.characters) / 50,
+    () => 80 + (this.text.length - this.#settled.characters) / 50,
   );
 
   async #draw() {

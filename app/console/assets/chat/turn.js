@@ -35,7 +35,7 @@ export class Turn {
     const told = this.isLive ? messages.slice(0, messages.findLastIndex(({ role }) => role === "user") + 1) : messages;
     for (const message of told) this.#add(message);
     this.ready = Promise.all(this.#rendering);
-    if (this.isLive) this.#doing(run.status === "queued" ? "Queued" : "Working");
+    if (this.isLive) this.#start();
     else if (run) this.#end();
   }
 
@@ -162,7 +162,11 @@ export class Turn {
   #doing(text, busy = true) {
     if (this.#activity.textContent === text) return;
     fill(this.#activity, busy && h("span.spinner"), text);
-    if (!this.#foot.firstChild) fill(this.#foot, this.#activity, h("a", { href: path`#/runs/${this.run.id}` }, "Steps"));
+  }
+
+  #start() {
+    this.#doing(this.run.status === "queued" ? "Queued" : "Working");
+    fill(this.#foot, this.#activity, h("a", { href: path`#/runs/${this.run.id}` }, "Steps"));
   }
 
   #end() {

@@ -46,7 +46,7 @@ async function exchange(method, url, options) {
   return text ? parse(text) : null;
 }
 
-/** Tries until the gateway is reached, and shows meanwhile that it isn't. Only for what is safe to repeat. */
+/** Outlasts a lost connection, which it shows, and a rate limit. Only for what is safe to repeat. */
 export async function persistently(attempt, signal) {
   try {
     for (let delay = 250; ; delay = Math.min(delay * 2, 3000)) {
@@ -54,9 +54,9 @@ export async function persistently(attempt, signal) {
       try {
         return await attempt();
       } catch (error) {
-        if (!(error instanceof Unreachable)) throw error;
+        if (!(error instanceof Unreachable || error.status === 429)) throw error;
+        setStranded(attempt, error instanceof Unreachable);
       }
-      setStranded(attempt, true);
       await sleep(delay);
     }
   } finally {

@@ -18,18 +18,20 @@ async function read(id) {
   dialog(name, cut, h("p.verbatim", text.slice(0, SHOWN)));
 }
 
+const opener = (label, id) => button(visible(label), () => read(id), ".link");
+
 function place(collection) {
   const chat = collection.match(/^chat:(.*)/s)?.[1];
   return chat ? h("a", { href: path`#/chats/${chat}` }, "Attached in a chat") : collection !== "default" && collection;
 }
 
 const passageRow = ({ source, text, collection, document_id }) =>
-  row({ title: button(visible(source), () => read(document_id), ".link"), about: text, details: facts(place(collection)) });
+  row({ title: opener(source, document_id), about: text, details: facts(place(collection)) });
 
 function documentRow({ id, name, collection, size, passages, status, error, created_at }, refresh) {
   const erase = () => remove(path`api/documents/${id}`).then(refresh);
   return row({
-    title: status === "ready" ? button(visible(name), () => read(id), ".link") : visible(name),
+    title: status === "ready" ? opener(name, id) : visible(name),
     about: error,
     details: facts(bytes(size), count(passages, "passage"), when(created_at), place(collection)),
     actions: [status !== "ready" && badge(status), deleteButton("document", `Agents will not find ${name}.`, erase)],

@@ -18,7 +18,7 @@ function create(refresh) {
     field("Name", input("name")),
     field("Message", h("textarea", { name: "query", required: true })),
     field("Agent", agentMenu()),
-    field("When", input("cron", { class: "mono", value: "0 9 * * 1-5" }), "As cron: minute, hour, day, month, weekday."),
+    field("When", input("cron", { class: "mono", value: "0 9 * * 1-5" }), "Cron: minute, hour, day, month, weekday."),
     field("Time zone", input("timezone", { value: zone })),
   );
 }
@@ -60,5 +60,6 @@ export async function schedulesPage({ signal }) {
   const listing = new Listing({ url: "api/schedules", row, empty: noSchedules, signal });
   await listing.refresh();
   const actions = button([icon("plus"), "New schedule"], () => create(listing.refresh), ".primary");
-  return page({ title: "Schedules", about: "Messages that are sent to an agent at set times.", actions }, listing.element);
+  const about = "Messages that are sent to an agent at set times.";
+  return page({ title: "Schedules", about, actions }, listing.element);
 }

@@ -55,5 +55,6 @@ export async function serversPage({ signal }) {
   const poll = setInterval(() => document.hidden || listing.refresh(), 3000);
   signal.addEventListener("abort", () => clearInterval(poll));
   const about = "The MCP servers that give agents their tools.";
-  return page({ title: "Servers", about, actions: button([icon("reload"), "Reload"], reload) }, faults, listing.element);
+  const actions = button([icon("reload"), "Reload"], reload);
+  return page({ title: "Servers", about, actions }, faults, listing.element);
 }

@@ -6,17 +6,18 @@ import { isAdmin } from "../core/session.js";
 import { select } from "../parts/controls.js";
 import { empty, facts, page, row, section, tiles } from "../parts/layout.js";
 
-const PERIODS = [["1", "Last 24 hours"], ["7", "Last 7 days"], ["30", "Last 30 days"], ["", "All time"]];
+const PERIODS = [["1", "Today, in UTC"], ["7", "Last 7 days"], ["30", "Last 30 days"], ["", "All time"]];
 const MOST = 1000;
 
 const meter = (share, tone) => h("span.meter", { "data-tone": tone, style: { "--share": Math.min(share, 1) } });
 
 function table(by, items) {
   const most = Math.max(1, ...items.map(tokensOf));
+  const name = (key) => (key && by === "chat" ? h("a", { href: path`#/chats/${key}` }, key) : key || "–");
   const line = (item) =>
     h(
       "tr",
-      h("th", { scope: "row" }, by === "chat" ? h("a", { href: path`#/chats/${item.key}` }, item.key) : item.key || "–"),
+      h("th", { scope: "row" }, name(item.key)),
       h("td.wide", meter(tokensOf(item) / most, "busy")),
       [item.model_calls, item.input_tokens, item.output_tokens].map((value) => h("td", number(value))),
       h("td", dollars(item.dollars) ?? "–"),
@@ -26,16 +27,13 @@ function table(by, items) {
 }
 
 function budgetRow({ scope, name, period, measure, limit, used }) {
-  const share = limit ? used / limit : 1;
   const amount = measure === "dollars" ? dollars : number;
   const unit = measure === "dollars" ? "" : measure.replaceAll("_", " ");
-  return row({
-    title: [name || capital(scope), facts(name && scope, period && `per ${period}`)],
-    details: [
-      meter(share, share >= 1 ? "bad" : share >= 0.8 ? "wary" : "good"),
-      facts(`${amount(used)} of ${amount(limit)} ${unit}`),
-    ],
-  });
+  const title = [name ?? `Each ${scope}`, facts(name && scope, period && `per ${period}`)];
+  if (!name) return row({ title, details: facts(`Up to ${amount(limit)} ${unit}`) });
+  const share = (used ?? 0) / limit;
+  const tone = share >= 1 ? "bad" : share >= 0.8 ? "wary" : "good";
+  return row({ title, details: [meter(share, tone), facts(`${amount(used ?? 0)} of ${amount(limit)} ${unit}`)] });
 }
 
 function report(by, { items, next, total, budgets }) {
@@ -56,7 +54,7 @@ function report(by, { items, next, total, budgets }) {
 export async function usagePage({ signal }) {
   const shown = h("div.sections");
   const refresh = paced(async () => {
-    const query = { by: by.value, since: days.value && Math.floor(now() - days.value * 86_400), limit: MOST };
+    const query = { by: by.value, since: days.value && Math.floor(now() - (days.value - 1) * 86_400), limit: MOST };
     fill(shown, report(query.by, await get("api/usage", query, signal)));
   });
   const groupings = ["day", "agent", "model", "chat", ...(isAdmin() ? ["owner", "tenant"] : [])];

@@ -13,8 +13,8 @@ const code = (text) => h("code", text);
 
 function noModel() {
   const how = [
-    ["Put a provider's key, such as ", code("OPENAI_API_KEY"), " or ", code("ANTHROPIC_API_KEY"), ", in ", code(".env")],
-    [" and restart. ", code("NARTHEX_MODEL"), " chooses the model. To look around with no key, run "],
+    ["Put a provider's key, such as ", code("OPENAI_API_KEY"), " or ", code("ANTHROPIC_API_KEY"), ", in "],
+    [code(".env"), " and restart. ", code("NARTHEX_MODEL"), " chooses the model. To look around with no key, run "],
     [code("narthex serve --demo"), "."],
   ];
   return callout("wary", h("b", "There is no model yet"), h("p", isAdmin() ? how : "Ask your admin to set one."));

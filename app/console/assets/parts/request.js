@@ -65,7 +65,7 @@ export class RequestCard {
     this.element.classList.toggle("closed", !this.isOpen);
     const { decision, kind, can_decide } = request;
     if (decision) this.#rest(badge(decision, kind === "input" && decision === "approve" ? "Sent" : OUTCOMES[decision]));
-    else if (!can_decide) this.#rest(badge("waiting", "Someone else has to decide this"));
+    else if (!can_decide) this.#rest(badge("waiting", "Someone else must approve this"), this.#denier("Deny"));
     else if (kind === "input") this.#question();
     else this.#choice();
   }
@@ -74,7 +74,7 @@ export class RequestCard {
     return this.#request.kind !== "input" && argumentList(this.#request.arguments);
   }
 
-  #rest(outcome) {
+  #rest(...outcome) {
     this.#switchTo(h("div.stack", this.#subject(), h("div.actions", { role: "status" }, outcome)));
   }
 
@@ -84,7 +84,7 @@ export class RequestCard {
     const actions = [
       h("button.primary", icon("check"), "Approve"),
       button("Edit", () => this.#editing()),
-      button("Deny", () => this.#denial()),
+      this.#denier("Deny"),
     ];
     const submit = (values) => this.#decide("approve", { remember: REMEMBER[values.remember] });
     this.#switchTo(form(submit, this.#subject(), h("div.actions", actions, remember)));
@@ -92,7 +92,7 @@ export class RequestCard {
 
   #question() {
     const [fields, read] = schemaFields(this.#request.schema);
-    const actions = h("div.actions", h("button.primary", "Send"), button("Decline", () => this.#denial()));
+    const actions = h("div.actions", h("button.primary", "Send"), this.#denier("Decline"));
     this.#switchTo(form(() => this.#decide("approve", { content: read() }), fields, actions));
   }
 
@@ -108,10 +108,14 @@ export class RequestCard {
     area.focus();
   }
 
-  #denial() {
+  #denier(label) {
+    return button(label, () => this.#denial(label));
+  }
+
+  #denial(label) {
     const reason = h("input", { name: "feedback", maxlength: 10_000, placeholder: "Optional", autocomplete: "off" });
     const submit = ({ feedback }) => this.#decide("deny", { feedback: feedback || undefined });
-    this.#aside(submit, [this.#subject(), field("Tell the agent why", reason)], h("button.danger", "Deny"));
+    this.#aside(submit, [this.#subject(), field("Tell the agent why", reason)], h("button.danger", label));
     reason.focus();
   }
 

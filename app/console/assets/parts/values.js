@@ -10,7 +10,8 @@ export const visible = (text) =>
   text.split(INVISIBLE).map((part, n) => (n % 2 ? h("mark", { title: "An invisible character" }, codeOf(part)) : part));
 
 /** A text needs no quotes unless it is blank, has spaces at an end, or could be taken for another type. */
-const readsAsText = (value) => typeof value === "string" && /^\S(.*[^ \t])?$/s.test(value) && parsed(value) === undefined;
+const readsAsText = (value) =>
+  typeof value === "string" && /^\S(.*[^ \t])?$/s.test(value) && parsed(value) === undefined;
 
 function entry([name, value]) {
   return h("div", h("dt", visible(name)), readsAsText(value) ? h("dd", visible(value)) : h("dd.json", pretty(value)));

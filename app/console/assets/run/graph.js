@@ -64,7 +64,8 @@ export class Graph {
     const box = (step) => {
       const ranks = ranked(children.get(step.step) ?? []).map((rank) => h("div.rank", rank.map(box)));
       const inside = ranks.length > 0 && h("div.ranks", ranks);
-      const element = h("div.step", { "data-tone": toneOf(step.status), "data-status": step.status }, label(step), inside);
+      const state = { "data-tone": toneOf(step.status), "data-status": step.status };
+      const element = h("div.step", state, label(step), inside);
       this.#boxes.set(step.step, element);
       return element;
     };

@@ -32,8 +32,9 @@ function failure(title, detail) {
 async function build(signal) {
   const { name, id } = address();
   const make = routes().find((route) => route.name === name)?.[id ? "item" : "page"];
+  if (!make) return failure("Not found", "There is no such page, or it is not for your role.");
   try {
-    return make ? await make({ id, signal }) : failure("Not found", "There is no such page, or it is not for your role.");
+    return await make({ id, signal });
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
     return failure(error.status === 404 ? "Not found" : "This page could not be shown", error.message);

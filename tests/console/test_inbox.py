@@ -1,0 +1,105 @@
+import asyncio
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+from playwright.sync_api import expect
+
+from tests.support import hostile
+from tests.support.browser import PHONE
+from tests.support.clients import CLIENTS
+from tests.support.gateway import TOKEN
+from tests.support.model import call, script
+
+
+def writing(gateway, chat=None, **arguments):
+    """A run that waits for approval, and its request."""
+    stream = gateway.send(script(call(("t_write", arguments))), chat)
+    return stream, stream.until("approval_required")
+
+
+def test_an_approval_raised_over_a2a_is_decided_in_the_inbox(console, gateway, line):
+    async def over_a2a(request=None):
+        async with CLIENTS["a2a"](gateway) as client:
+            if not request:
+                return await client.send(script(call(("t_write", {"line": line}))))
+            await client.adopt(request)
+            return await client.resume()
+
+    card = console.go("inbox").locator(".request", has_text=line)
+    with ThreadPoolExecutor(1) as elsewhere:  # Playwright has this thread's event loop
+        id = elsewhere.submit(asyncio.run, over_a2a()).result().request
+        expect(card).to_contain_text("assistant for admin")
+        expect(console.page).to_have_title("(1) Inbox · Narthex")
+        assert gateway.effects(line) == 0
+        console.press("Approve", card)
+        expect(card.get_by_role("status")).to_have_text("Approved")
+        seen = elsewhere.submit(asyncio.run, over_a2a(gateway.get(f"/api/approvals/{id}"))).result()
+    assert (seen.text, gateway.effects(line)) == (f"did {line}", 1)
+    expect(console.page).to_have_title("Inbox · Narthex")
+
+
+def test_a_link_opens_its_request_after_sign_in_and_shows_exactly_what_will_run(visit, gateway, line):
+    arguments = {"line": f"{line}\u202e{hostile.MARKUP}", "account": 2**64 + 1, "amount": "5"}
+    stream, request = writing(gateway, **arguments)
+    console = visit(gateway.url, **PHONE)
+    page = console.page
+    page.goto(f"{gateway.url}/decide?request={request['request_id']}).")
+    page.get_by_label("Token").fill(TOKEN)
+    console.press("Sign in")
+    expect(page.locator("dd")).to_have_text([f"{line}U+202E{hostile.MARKUP}", str(2**64 + 1), '"5"'])
+
+    console.press("Edit")
+    editor = page.get_by_label("Arguments")
+    assert json.loads(shown := editor.input_value()) == arguments
+    for wrong, complaint in [("{", "not valid JSON"), ("", "a JSON object"), ("{}", "line")]:
+        editor.fill(wrong)
+        console.press("Approve as edited")
+        expect(page.get_by_role("alert")).to_contain_text(complaint)
+    console.excuse("422")
+    editor.fill(shown.replace(f"\\u202e{hostile.MARKUP}", ""))
+    with page.expect_request("**/api/approve") as sent:
+        console.press("Approve as edited")
+    assert json.loads(sent.value.post_data)["arguments"] == arguments | {"line": line}
+    assert (stream.finish().last["status"], gateway.effects(line)) == ("completed", 1)
+
+
+def test_a_denial_keeps_its_reason_while_the_inbox_changes(console, gateway, line):
+    stream, _ = writing(gateway, line=line)
+    cards = console.go("inbox").locator(".request")
+    console.press("Deny")
+    console.page.keyboard.type("Not ")
+    other, request = writing(gateway, line="other")
+    expect(cards).to_have_count(2)
+    gateway.cancel(request["run_id"])
+    expect(cards.last.get_by_role("status")).to_contain_text("Withdrawn")
+    console.page.keyboard.type("today\n")
+    assert ("Not today" in stream.finish().last["output"], gateway.effects(line)) == (True, 0)
+    other.close()
+
+
+def test_an_approval_in_a_chat_is_remembered_until_it_is_revoked(console, gateway, line):
+    page, write = console.page, call(("t_write", {"line": line}))
+    console.send(script(write, write))
+    page.get_by_label("Remember").select_option("Remember for this chat")
+    console.press("Approve")
+    expect(page.locator(".call .badge")).to_have_text(["Done", "Done"])
+    assert (gateway.effects(line), page.locator(".request").count()) == (2, 0)
+    expect(console.go("inbox").locator(".row")).to_contain_text("t_write")
+    console.press("Revoke")
+    expect(page.locator(".row")).to_have_count(0)
+    assert gateway.get("/api/grants")["items"] == []
+
+
+def test_an_elicitation_is_a_form_made_from_its_schema(console, gateway):
+    page = console.page
+    stream = gateway.send(script(call(("form_book", {}))))
+    console.go("inbox", stream.until("approval_required")["request_id"])
+    page.get_by_label("City").fill("Porto")
+    page.get_by_label("Nights").fill("3")
+    page.get_by_label("Room").select_option("Double room")
+    page.get_by_label("Breakfast").check()
+    page.get_by_label("parking").check()
+    console.press("Send")
+    expect(page.locator(".request").get_by_role("status")).to_have_text("Sent")
+    answer = {"city": "Porto", "nights": 3, "room": "d", "breakfast": True, "extras": ["parking"]}
+    assert json.loads(stream.finish().of("tool_result")[0]["content"]) == answer
