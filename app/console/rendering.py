@@ -19,10 +19,10 @@ SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 SOURCE = r"[^\[\];\n]{1,200}\.[a-zA-Z]\w{1,4}(?:, [^\[\];\n]{1,100})?"
 MARKED = re.compile(r"(?P<url>\bhttps?://[^\s<>\[\]()]*[\w/=#])|(?<!\w)\[(?P<cited>[^\[\]\n]{1,1000})\]")
 # A lexer's patterns can take very long on odd input, so only well-worn ones are used, and only on code of a usual size.
-LANGUAGES = re.compile(
-    r"bash|sh|shell|zsh|console|powershell|c|cpp|c\+\+|csharp|cs|css|diff|docker(file)?|go|graphql|hcl|terraform|html"
-    r"|ini|java|javascript|js|jsx|json|kotlin|lua|make(file)?|php|python|py|r|ruby|rb|rust|rs|scala|sql|swift|toml"
-    r"|typescript|ts|tsx|xml|yaml"
+LANGUAGES = (
+    "bash sh shell zsh console powershell c cpp c++ csharp cs css diff docker dockerfile go graphql hcl terraform "
+    "html ini java javascript js jsx json kotlin lua make makefile php python py r ruby rb rust rs scala sql swift "
+    "toml typescript ts tsx xml yaml"
 )
 LONGEST_CODE, LONGEST_LINE = 30_000, 500
 FORMATTER = HtmlFormatter(nowrap=True)
@@ -61,7 +61,8 @@ class Renderer(RendererHTML):
     def fence(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
         language, code = "".join(tokens[idx].info.lower().split()[:1])[:30], tokens[idx].content
         usual = len(code) <= LONGEST_CODE and all(len(line) <= LONGEST_LINE for line in code.split("\n"))
-        html = highlight(code, _lexer(language), FORMATTER) if usual and LANGUAGES.fullmatch(language) else escape(code)
+        known = language in LANGUAGES.split()
+        html = highlight(code, _lexer(language), FORMATTER) if usual and known else escape(code)
         return f'<pre data-language="{escape(language)}"><code>{html}</code></pre>\n'
 
 

@@ -96,7 +96,7 @@ def test_a_broken_answer_is_replaced_or_explained(console, reply, shown):
     expect(console.page.locator(shown)).to_contain_text("one two" if shown == ".prose" else "scripted failure")
 
 
-def test_an_attachment_is_read_and_its_citation_opens(console, model):
+def test_an_attachment_is_read_and_its_citation_opens(console, gateway, model):
     page = console.page
     file = {"name": "lease.md", "mimeType": "", "buffer": b"The rent is due on the first."}
     page.locator("[type=file]").set_input_files([file, file | {"name": "wrong.md"}])
@@ -106,8 +106,9 @@ def test_an_attachment_is_read_and_its_citation_opens(console, model):
     expect(page.locator(".said .file b")).to_have_text(["lease.md"])
     assert "The rent is due on the first." in str(model.requests_for(prompt))
     console.press("invented.pdf, page 9")
-    expect(page.get_by_role("dialog")).to_contain_text("Nothing in your documents")
+    expect(page.get_by_role("dialog")).to_contain_text("no document of this name")
     console.confirm("Close")
+    eventually(lambda: gateway.search("rent"))
     console.press("lease.md")
     expect(page.get_by_role("dialog").locator("blockquote")).to_have_text("The rent is due on the first.")
 

@@ -50,7 +50,8 @@ def test_a_link_opens_its_request_after_sign_in_and_shows_exactly_what_will_run(
 
     console.press("Edit")
     editor = page.get_by_label("Arguments")
-    assert json.loads(shown := editor.input_value()) == arguments
+    shown = editor.input_value()
+    assert json.loads(shown) == arguments
     for wrong, complaint in [("{", "not valid JSON"), ("", "a JSON object"), ("{}", "line")]:
         editor.fill(wrong)
         console.press("Approve as edited")

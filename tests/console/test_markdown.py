@@ -6,7 +6,7 @@ from app.console.markdown import MOST_CHARACTERS
 from app.console.rendering import LANGUAGES, blocks_of
 from tests.support import hostile
 
-TAGS = ["p", "a", "br", "hr", "h1", "h2", "em", "s", "strong", "code", "pre", "span", "cite", "blockquote", "ul", "ol", "li", "table", "thead", "tbody", "tr", "th", "td"]
+TAGS = "p a br hr h1 h2 em s strong code pre span cite blockquote ul ol li table thead tbody tr th td"
 ATTRIBUTES = {"href", "title", "target", "rel", "class", "data-language", "start"}
 
 
@@ -18,7 +18,7 @@ def html_of(text):
 def test_nothing_in_a_text_can_run_or_load(text):
     class Checker(HTMLParser):
         def handle_starttag(self, tag, attributes):
-            assert (tag in TAGS, dict(attributes).keys() <= ATTRIBUTES) == (True, True)
+            assert (tag in TAGS.split(), dict(attributes).keys() <= ATTRIBUTES) == (True, True)
             assert dict(attributes).get("href", "http").startswith("http")
 
     Checker().feed(html := html_of(text))
@@ -43,8 +43,7 @@ def test_what_is_marked_up(text, expected):
 
 
 def test_each_listed_language_has_a_lexer():
-    names = LANGUAGES.pattern.replace("\\", "").split("|")
-    for name in {form for name in names for form in (name.replace("(file)?", ""), name.replace("(file)?", "file"))}:
+    for name in LANGUAGES.split():
         assert f'data-language="{name}"' in html_of(f"```{name}\nx = 1\n```")
 
 

@@ -10,7 +10,7 @@ from tests.support.gateway import TOKEN
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--no-pings"]
 PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=8_000)
 
 
 @contextmanager

@@ -31,7 +31,7 @@ function budgetRow({ scope, name, period, measure, limit, used }) {
   const unit = measure === "dollars" ? "" : measure.replaceAll("_", " ");
   const title = [name ?? `Each ${scope}`, facts(name && scope, period && `per ${period}`)];
   if (!name) return row({ title, details: facts(`Up to ${amount(limit)} ${unit}`) });
-  const share = (used ?? 0) / limit;
+  const share = limit ? (used ?? 0) / limit : 1;
   const tone = share >= 1 ? "bad" : share >= 0.8 ? "wary" : "good";
   return row({ title, details: [meter(share, tone), facts(`${amount(used ?? 0)} of ${amount(limit)} ${unit}`)] });
 }

@@ -7,12 +7,12 @@ import { icon } from "./icons.js";
 
 /** Ignores a second press until the first is done. Disabling the control would take the keyboard's focus from it. */
 async function once(element, work) {
-  if (element.ariaBusy) return;
-  element.ariaBusy = "true";
+  if (element.ariaDisabled) return;
+  element.ariaDisabled = "true";
   try {
     await work();
   } finally {
-    element.ariaBusy = null;
+    element.ariaDisabled = null;
   }
 }
 

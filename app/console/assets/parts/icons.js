@@ -28,7 +28,7 @@ const PATHS = {
   server: "M3.5 4h13v5h-13zM3.5 11h13v5h-13zM6.5 6.5v.01M6.5 13.5v.01",
   shield: "M10 3l6 2v5c0 3.5-2.5 5.8-6 7-3.5-1.2-6-3.5-6-7V5zM10 7v3.5M10 13v.01",
   steps: "M2.5 8h4v4h-4zM13.5 3.5h4v4h-4zM13.5 12.5h4v4h-4zM6.5 10H10M13.5 5.5H10v9h3.5",
-  stop: "M6.5 6.5h7v7h-7z",
+  stop: "M5.5 5.5h9v9h-9z",
   theme: `${RING}v14M10 6.5h3M10 10h4.5M10 13.5h3`,
   tool: "M7 3v4M13 3v4M5 7h10v2a5 5 0 0 1-10 0zM10 14v3.5",
   trash: "M4 6h12M8 6V3.5h4V6M5.5 6l.7 10.5h7.6L14.5 6",

@@ -13,9 +13,13 @@ export const visible = (text) =>
 const readsAsText = (value) =>
   typeof value === "string" && /^\S(.*[^ \t])?$/s.test(value) && parsed(value) === undefined;
 
-function entry([name, value]) {
-  return h("div", h("dt", visible(name)), readsAsText(value) ? h("dd", visible(value)) : h("dd.json", pretty(value)));
+function json(value) {
+  const text = pretty(value);
+  return text.length < 60 ? text.replace(/(,?)\n */g, (_, comma) => comma && ", ") : text;
 }
+
+const entry = ([name, value]) =>
+  h("div", h("dt", visible(name)), readsAsText(value) ? h("dd", visible(value)) : h("dd.json", json(value)));
 
 export function argumentList(values) {
   const entries = Object.entries(values);
