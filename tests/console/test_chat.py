@@ -98,7 +98,7 @@ def test_a_broken_answer_is_replaced_or_explained(console, reply, shown):
 
 def test_an_attachment_is_read_and_its_citation_opens(console, gateway, model):
     page = console.page
-    file = {"name": "lease.md", "mimeType": "", "buffer": b"The rent is due on the first."}
+    file = {"name": "lease.md", "mimeType": "application/octet-stream", "buffer": b"The rent is due on the first."}
     page.locator("[type=file]").set_input_files([file, file | {"name": "wrong.md"}])
     console.press("Remove wrong.md")
     console.send(prompt := script(say("The rent is due on the first [lease.md; invented.pdf, page 9].")))

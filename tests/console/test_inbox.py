@@ -48,7 +48,7 @@ def test_a_link_opens_its_request_after_sign_in_and_shows_exactly_what_will_run(
     console.press("Sign in")
     expect(page.locator("dd")).to_have_text([f"{line}U+202E{hostile.MARKUP}", str(2**64 + 1), '"5"'])
 
-    console.press("Edit")
+    page.get_by_role("button", name="Edit").dblclick()  # the second click must not approve
     editor = page.get_by_label("Arguments")
     shown = editor.input_value()
     assert json.loads(shown) == arguments

@@ -13,8 +13,12 @@ export class Scroller {
   constructor(content) {
     this.#content = content;
     this.#jump.hidden = true;
-    this.element = h("div.scroller", { onscroll: () => this.#scrolled() }, content, h("div.jump", this.#jump));
-    const observer = new ResizeObserver(() => this.#isPinned && this.toEnd());
+    const about = { tabindex: 0, role: "region", "aria-label": "Conversation" };
+    this.element = h("div.scroller", about, content, h("div.jump", this.#jump));
+    this.element.addEventListener("scroll", () => this.#scrolled());
+    // What a person unfolds should stay where they clicked.
+    content.addEventListener("click", ({ target }) => target.closest("summary") && (this.#jump.hidden = false));
+    const observer = new ResizeObserver(() => (this.#isPinned ? this.toEnd() : this.#scrolled()));
     for (const watched of [content, this.element]) observer.observe(watched);
   }
 

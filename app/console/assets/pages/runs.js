@@ -1,16 +1,22 @@
-import { path } from "../core/api.js";
+import { get, path } from "../core/api.js";
 import { onChange } from "../core/changes.js";
 import { h } from "../core/dom.js";
 import { duration, spent } from "../core/format.js";
+import { paced } from "../core/pacing.js";
 import { isLive } from "../core/streams.js";
 import { badge, empty, facts, page, row, when } from "../parts/layout.js";
 import { Listing } from "../parts/listing.js";
 
-const runRow = (run) =>
+const RECENT_CHATS = 200;
+
+/** The first line, without the marks of Markdown. */
+const opening = (text) => text.trim().slice(0, 160).split("\n")[0].replace(/^[#>]+|[*`]/g, "");
+
+const runRow = (run, title = run.chat_id) =>
   row({
-    title: h("a.cover", { href: path`#/runs/${run.id}` }, run.agent),
-    about: run.error?.detail ?? (typeof run.output === "string" && run.output.slice(0, 300)),
-    details: facts(when(run.created_at), !isLive(run) && duration(run.usage.seconds), spent(run.usage)),
+    title: h("a.cover", { href: path`#/runs/${run.id}` }, title),
+    about: run.error?.detail ?? (typeof run.output === "string" && opening(run.output)),
+    details: facts(run.agent, when(run.created_at), !isLive(run) && duration(run.usage.seconds), spent(run.usage)),
     actions: badge(run.status),
   });
 
@@ -18,8 +24,14 @@ const noRuns = () =>
   empty("steps", "No runs yet", h("p", "Each message starts one. ", h("a", { href: "#/" }, "Start a chat")));
 
 export async function runsPage({ signal }) {
-  const listing = new Listing({ url: "runs", row: runRow, empty: noRuns, signal });
-  for (const topic of ["chats", "approvals"]) onChange(topic, listing.refresh, signal);
-  await listing.refresh();
+  const titles = new Map();
+  const row = (run) => runRow(run, titles.get(run.chat_id));
+  const listing = new Listing({ url: "runs", row, empty: noRuns, signal });
+  const refresh = paced(async () => {
+    for (const { id, title } of (await get("chats", { limit: RECENT_CHATS }, signal)).items) titles.set(id, title);
+    await listing.refresh();
+  });
+  for (const topic of ["chats", "approvals"]) onChange(topic, refresh, signal);
+  await refresh();
   return page({ title: "Runs", about: "Every turn that an agent or a flow has taken, newest first." }, listing.element);
 }

@@ -22,7 +22,7 @@ export class Call {
   start(values) {
     this.#arguments = values;
     const words = Object.values(values).map((value) => (typeof value === "string" ? value : JSON.stringify(value)));
-    fill(this.#gist, words.join(", ").slice(0, 200));
+    fill(this.#gist, visible(words.join(", ").slice(0, 200)));
     this.#draw();
   }
 

@@ -7,6 +7,14 @@ import { button } from "./controls.js";
 
 export const PAGE = 50;
 
+/** If the row with the keyboard's focus is replaced or removed, the control that takes its place gets the focus. */
+function keepingFocus(list, change) {
+  const controls = () => [...list.querySelectorAll("a, button, summary")];
+  const position = controls().indexOf(document.activeElement);
+  change();
+  if (position >= 0 && !list.contains(document.activeElement)) controls()[position]?.focus({ preventScroll: true });
+}
+
 export class Listing {
   #list;
   #foot = h("div.foot");
@@ -29,7 +37,7 @@ export class Listing {
     const { items, next } = await upTo(this.#wanted, typeof url === "function" ? url(q) : url, { q }, signal);
     const keyed = items.map((item) => [JSON.stringify(item), item]);
     this.#rows = new Map(keyed.map(([key, item]) => [key, this.#rows.get(key) ?? row(item, q)]));
-    arrange(this.#list, [...this.#rows.values()]);
+    keepingFocus(this.#list, () => arrange(this.#list, [...this.#rows.values()]));
     if (!items.length) fill(this.#foot, empty(q));
     else arrange(this.#foot, next ? [this.#more] : []);
   });

@@ -26,7 +26,8 @@ const REMEMBER = {
 function origin(request, linked) {
   const mine = linked && request.owner === session.owner && !onlyApproves();
   return facts(
-    [h("span", h("b", request.step.split("/")[0]), " for ", h("b", request.owner))],
+    request.tool && !request.message.includes(request.tool) && h("code", visible(request.tool)),
+    h("span", h("b", request.step.split("/")[0]), " for ", h("b", request.owner)),
     when(request.created_at),
     request.expires_at && !request.decision && h("span", "expires ", when(request.expires_at)),
     mine && h("a", { href: path`#/chats/${request.chat_id}` }, "Open chat"),
@@ -39,11 +40,12 @@ export class RequestCard {
 
   /** `linked` is false where the request is shown in its own chat. */
   constructor(request, { linked = true } = {}) {
-    const title = h("h2", visible(request.message || `Run ${request.tool}?`));
-    const named = request.tool && !request.message.includes(request.tool) && h("code", visible(request.tool));
-    const head = h("header", icon(request.kind === "input" ? "chat" : "shield"));
-    head.append(h("div", title, named, origin(request, linked)));
-    this.element = h("article.request", { tabindex: -1 }, head, this.#body);
+    const title = h("h2", visible(request.message || "May this go ahead?"));
+    const mark = icon(request.kind === "input" ? "chat" : "shield");
+    const head = h("header", mark, h("div", title, origin(request, linked)));
+    // The second half of a double click on Edit would land on whatever has taken its place.
+    const onclick = (event) => event.detail > 1 && event.target.closest("button") && event.preventDefault();
+    this.element = h("article.request", { tabindex: -1, onclick }, head, this.#body);
     this.#show(request);
   }
 

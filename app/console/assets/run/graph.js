@@ -31,7 +31,8 @@ function label(step) {
     "div.label",
     h("span.mark", { role: "img", "aria-label": status }, mark),
     h("b", title, agent && agent !== title && h("span.muted", ` ${agent}`)),
-    facts(state, step.started_at && duration(secondsOf(step)), spent(step)),
+    h("span.taken", step.started_at && duration(secondsOf(step))),
+    facts(state, spent(step)),
   );
 }
 
@@ -58,19 +59,19 @@ export class Graph {
     new ResizeObserver(() => this.#connect()).observe(this.#canvas);
   }
 
-  /** The first step is the root. */
+  /** The first step is the root, which needs no box of its own if there are others. */
   show(steps) {
     const children = Map.groupBy(steps.slice(1), (step) => step.parent);
+    const inside = ({ step }) =>
+      children.has(step) && h("div.ranks", ranked(children.get(step)).map((rank) => h("div.rank", rank.map(box))));
     const box = (step) => {
-      const ranks = ranked(children.get(step.step) ?? []).map((rank) => h("div.rank", rank.map(box)));
-      const inside = ranks.length > 0 && h("div.ranks", ranks);
       const state = { "data-tone": toneOf(step.status), "data-status": step.status };
-      const element = h("div.step", state, label(step), inside);
+      const element = h("div.step", state, label(step), inside(step));
       this.#boxes.set(step.step, element);
       return element;
     };
     this.#steps = steps;
-    fill(this.#canvas, box(steps[0]), this.#arrows);
+    fill(this.#canvas, inside(steps[0]) || box(steps[0]), this.#arrows);
     this.#connect();
   }
 
