@@ -1,6 +1,7 @@
-"""The console in headless Chromium: `python -m benchmarks.console`."""
+"""The console in headless Chromium: `python -m benchmarks.console [opening] [streaming]`."""
 
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 from shutil import which
@@ -47,7 +48,10 @@ def spread(values: list[float]) -> str:
     return f"{statistics.median(values):.0f} ({min(values):.0f} to {max(values):.0f})"
 
 
-def opening(console: Console) -> None:
+def opening(console: Console, gateway: Gateway) -> None:
+    for n in range(MESSAGES // 2):
+        gateway.ask(f"Question {n}", "long")
+        gateway.model.requests.clear()
     console.page.add_init_script(OPENING % (MESSAGES // 2))
     console.go("chats", "long")
     times = []
@@ -72,18 +76,16 @@ def streaming(console: Console, kind: str) -> None:
     print(f"{WORDS} words, {kind}: longest stall {spread(stalls)} ms; the text was rendered {times:.1f} times over")
 
 
-def main() -> None:
+def main(parts: list[str]) -> None:
     model = Model()
     model.mind = Answers()
     with tempfile.TemporaryDirectory() as folder, chromium(which("chromium")) as browser:
         gateway = Gateway(Path(folder), model, servers={}).start()
         try:
-            for n in range(MESSAGES // 2):
-                gateway.ask(f"Question {n}", "long")
-                model.requests.clear()
-            opening(console := Console(browser, gateway.url).sign_in())
-            console.context.close()
-            for kind in ("mixed", "one paragraph"):
+            if "opening" in parts:
+                opening(console := Console(browser, gateway.url).sign_in(), gateway)
+                console.context.close()
+            for kind in ("mixed", "one paragraph") if "streaming" in parts else ():
                 streaming(console := Console(browser, gateway.url).sign_in(), kind)
                 console.context.close()
         finally:
@@ -91,4 +93,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or ["opening", "streaming"])

@@ -33,8 +33,7 @@ export function bytes(size) {
 /** Null where the price is unknown. */
 export function dollars(amount) {
   if (amount === null || amount === undefined) return null;
-  const digits = amount > 0 && amount < 0.1 ? 4 : 2;
-  return `$${amount.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+  return `$${amount.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: amount < 0.1 ? 4 : 2 })}`;
 }
 
 export const tokensOf = (usage) => usage.input_tokens + usage.output_tokens;

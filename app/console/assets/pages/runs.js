@@ -17,7 +17,7 @@ const runRow = (run, title = run.chat_id) =>
     title: h("a.cover", { href: path`#/runs/${run.id}` }, title),
     about: run.error?.detail ?? (typeof run.output === "string" && opening(run.output)),
     details: facts(run.agent, when(run.created_at), !isLive(run) && duration(run.usage.seconds), spent(run.usage)),
-    actions: badge(run.status),
+    state: badge(run.status),
   });
 
 const noRuns = () =>
@@ -33,5 +33,5 @@ export async function runsPage({ signal }) {
   });
   for (const topic of ["chats", "approvals"]) onChange(topic, refresh, signal);
   await refresh();
-  return page({ title: "Runs", about: "Every turn that an agent or a flow has taken, newest first." }, listing.element);
+  return page({ title: "Runs", about: "Every turn of an agent or a flow, newest first." }, listing.element);
 }

@@ -28,7 +28,7 @@ async function showHistory({ id, name }) {
     row({
       title: run_id ? h("a.cover", { href: path`#/runs/${run_id}` }, moment(due_at)) : moment(due_at),
       about: detail,
-      actions: badge(status),
+      state: badge(status),
     });
   const never = () => h("p.muted", "It has not been due yet.");
   const listing = new Listing({ url: path`api/schedules/${id}/history`, row: firing, empty: never });

@@ -20,14 +20,14 @@ const EXAMPLE = `{
 function serverRow({ name, state, breaker, error, tools, left_out, config }) {
   const omitted = Object.entries(left_out).map(([tool, reason]) => `${tool}: ${reason}`);
   return row({
-    title: name,
+    title: [name, facts(count(tools, "tool"))],
     details: [
-      facts(count(tools, "tool"), breaker !== "closed" && "calls are held back after repeated failures"),
+      breaker !== "closed" && callout("wary", "Calls are held back after repeated failures."),
       error && callout("bad", error),
       omitted.length > 0 && disclosure(`${count(omitted.length, "tool")} left out`, () => h("pre", omitted.join("\n"))),
       disclosure("Configuration", () => h("pre", pretty(config))),
     ],
-    actions: badge(state),
+    state: badge(state),
   });
 }
 

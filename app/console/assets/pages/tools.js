@@ -7,7 +7,7 @@ import { Listing } from "../parts/listing.js";
 const RULES = { ask: "Asks first", allow: "Allowed", read_only: "Read-only", deny: "Forbidden" };
 
 const toolRow = ({ name, server, description, rule }) =>
-  row({ title: [h("code", name), facts(server)], about: description, actions: badge(rule, RULES[rule]) });
+  row({ title: [h("code", name), facts(server)], about: description, state: badge(rule, RULES[rule]) });
 
 function noTools(search) {
   const next = isAdmin() ? h("a", { href: "#/servers" }, "Add a server") : "Ask your admin to add one.";

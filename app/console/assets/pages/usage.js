@@ -61,6 +61,6 @@ export async function usagePage({ signal }) {
   const by = select({ "aria-label": "Group", onchange: refresh }, groupings.map((key) => [key, `By ${key}`]));
   const days = select({ "aria-label": "Period", onchange: refresh }, PERIODS, "30");
   await refresh();
-  const about = "Tokens and cost. A dash means that the price is unknown.";
+  const about = "Tokens, and their cost where the price is known.";
   return page({ title: "Usage", about, actions: [by, days] }, shown);
 }

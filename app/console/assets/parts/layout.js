@@ -20,7 +20,7 @@ export const badge = (status, label = LABELS[status] ?? capital(status)) =>
 export const heading = (title) => h("h1", { tabindex: -1 }, title);
 
 export const page = ({ title, about, actions }, ...content) =>
-  h("div.page", h("header", h("div", heading(title), about && h("p", about)), h("div.actions", actions)), content);
+  h("div.page", h("header", heading(title), h("div.actions", actions), about && h("p", about)), content);
 
 export const section = (title, ...content) => h("section", h("h2", title), content);
 
@@ -34,8 +34,10 @@ export const callout = (tone, ...content) => h("div.callout", { "data-tone": ton
 /** Small facts on one line. */
 export const facts = (...items) => h("span.facts", items.flat().map((item) => item && h("span", item)));
 
-export const row = ({ title, about, details, actions }) =>
-  h("li.row", h("div", h("div.title", title), about && h("p", about), details), h("div.actions", actions));
+export function row({ title, state, about, details, actions }) {
+  const top = h("div.top", h("div.title", title), state);
+  return h("li.row", h("div", top, about && h("p", about), details), h("div.actions", actions));
+}
 
 /** `figures` has each value by its label. */
 export const tiles = (figures) =>
