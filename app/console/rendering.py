@@ -90,7 +90,8 @@ def _lexer(language: str) -> Lexer:
 
 
 # With no link references a block depends on no other, and a short text can't expand into a huge one.
-PARSER = Parser("js-default", {"breaks": True}, renderer_cls=Renderer).disable("reference")
+# Each unclosed bracket costs as much as the nesting that is allowed, which by default is 100.
+PARSER = Parser("js-default", {"breaks": True, "maxNesting": 20}, renderer_cls=Renderer).disable("reference")
 
 
 def blocks_of(text: str) -> list[tuple[int, str]]:

@@ -8,6 +8,8 @@ from tests.support.gateway import STDIO_SERVER, Gateway, eventually
 
 SERVERS = {"t": STDIO_SERVER, "form": {"command": sys.executable, "args": [f"{ROOT}/tests/support/form_server.py"]}}
 CONFIG = {
+    "approvals": [{"tools": "t_allowed", "rule": "ask", "approver": "other"}],
+    "budgets": [{"per": "owner", "owners": "user", "period": "day", "calls": 4, "warn_at": 0.5}],
     "agents": {name: {"description": "Works."} for name in ("left", "right")},
     "flows": {
         "panel": {"chain": [{"parallel": ["left", "right"], "name": "both"}, {"gate": "Publish this?", "name": "sign"}]}

@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from app.console.markdown import MOST_CHARACTERS
 from tests.support import hostile
 from tests.support.gateway import eventually, unique
 from tests.support.model import call, say, script
@@ -49,15 +50,6 @@ def test_a_reload_in_mid_answer_goes_on_where_it_was(console, model):
 
 
 def test_a_hidden_tab_lets_go_of_its_streams_and_catches_up(console, gateway, model):
-    def set_hidden(hidden):
-        page.evaluate(
-            """value => {
-                Object.defineProperty(document, "hidden", {value, configurable: true});
-                document.dispatchEvent(new Event("visibilitychange"));
-            }""",
-            hidden,
-        )
-
     page, hold = console.page, unique()
     console.send(script(say("one two three", hold=hold)))
     expect(page.locator(".prose")).to_have_text("one")
@@ -65,10 +57,10 @@ def test_a_hidden_tab_lets_go_of_its_streams_and_catches_up(console, gateway, mo
         page.expect_event("requestfailed", lambda request: request.url.endswith("/events")),
         page.expect_event("requestfailed", lambda request: request.url.endswith("/changes")),
     ):
-        set_hidden(True)
+        console.set_hidden(True)
     model.holds[hold].set()
     gateway.ask(title := unique())
-    set_hidden(False)
+    console.set_hidden(False)
     expect(page.locator(".prose")).to_have_text("one two three")
     expect(page.get_by_role("link", name=title)).to_be_visible()
 
@@ -171,3 +163,8 @@ def test_a_long_chat_opens_whole_and_at_its_end(console, gateway, chat):
     expect(said.first).to_be_in_viewport()
     console.press("Go to the latest")
     expect(said.last).to_be_in_viewport()
+
+
+def test_a_text_too_long_to_render_is_shown_as_it_is(console):
+    console.send(script(say(f"**{'a' * MOST_CHARACTERS}** end")))
+    expect(console.page.locator(".prose .verbatim")).to_contain_text("a** end")

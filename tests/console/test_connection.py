@@ -43,7 +43,7 @@ def test_the_printed_link_signs_in_once_and_leaves_the_address(visit, launch):
     second.excuse("401")
 
 
-def test_an_approver_sees_only_the_inbox_until_their_key_is_revoked(visit, gateway, line):
+def test_each_role_sees_its_own_pages_until_its_key_is_revoked(visit, gateway, line):
     keys = {role: gateway.http.post("/api/keys", json={"name": role, "role": role}).json() for role in ROLES}
     user, approver = (visit(gateway.url).sign_in(keys[role]["key"]) for role in ROLES)
     expect(user.page.get_by_role("link", name="Servers")).to_have_count(0)
@@ -52,6 +52,8 @@ def test_an_approver_sees_only_the_inbox_until_their_key_is_revoked(visit, gatew
     expect(approver.page.locator(".request")).to_contain_text("assistant for user")
     approver.press("Approve")
     expect(user.page.locator(".prose")).to_have_text(f"did {line}")
+    expect(user.page.locator(".turn .callout")).to_contain_text("budget")
+    expect(user.go("usage").locator(".row")).to_contain_text("2 of 4 calls")
 
     gateway.http.delete(f"/api/keys/{keys['user']['id']}").raise_for_status()
     user.page.evaluate("location.hash = '#/runs'")

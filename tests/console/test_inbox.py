@@ -104,3 +104,22 @@ def test_an_elicitation_is_a_form_made_from_its_schema(console, gateway):
     expect(page.locator(".request").get_by_role("status")).to_have_text("Sent")
     answer = {"city": "Porto", "nights": 3, "room": "d", "breakfast": True, "extras": ["parking"]}
     assert json.loads(stream.finish().of("tool_result")[0]["content"]) == answer
+
+
+def test_a_decision_that_comes_too_late_says_so(console, gateway, line):
+    stream, request = writing(gateway, line=line)
+    console.set_hidden(True)  # so that it doesn't hear of the other decision
+    card = console.go("inbox", request["request_id"]).locator(".request")
+    gateway.decide(request, "deny")
+    console.press("Approve")
+    expect(card.get_by_role("status")).to_have_text("DeniedYour decision came too late.")
+    console.excuse("409")
+    assert (stream.finish().of("tool_result")[0]["status"], gateway.effects(line)) == ("denied", 0)
+
+
+def test_a_request_for_another_person_can_only_be_denied(console, line):
+    console.send(script(call(("t_allowed", {"line": line}))))
+    expect(console.page.locator(".request button")).to_have_text(["Deny"])
+    console.press("Deny")
+    console.page.keyboard.press("Enter")
+    expect(console.page.locator(".call .badge")).to_have_text("Denied")

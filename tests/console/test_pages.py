@@ -97,10 +97,10 @@ def test_schedules_are_made_paused_and_deleted(console, gateway):
     expect(page.get_by_text("No schedules yet")).to_be_visible()
 
 
-def test_usage_is_grouped(console, gateway, chat):
-    gateway.ask("Hello", chat)
+def test_usage_is_grouped(console, gateway, line):
+    gateway.ask(line)
     console.go("usage").get_by_label("Group").select_option("chat")
-    expect(console.page.locator("tr", has_text=chat).locator("td")).to_have_text(["", "1", "20", "10", re.compile(".")])
+    expect(console.page.locator("tr", has_text=line).locator("td")).to_have_text(["", "1", "20", "10", re.compile(".")])
 
 
 def test_an_empty_gateway_says_what_to_do_and_a_reload_brings_its_tools(visit, launch):

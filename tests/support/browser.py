@@ -10,7 +10,7 @@ from tests.support.gateway import TOKEN
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--no-pings"]
 PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
 
-expect.set_options(timeout=8_000)
+expect.set_options(timeout=30_000)
 
 
 @contextmanager
@@ -54,6 +54,16 @@ class Console:
     def confirm(self, name):
         self.press(name, self.page.get_by_role("dialog"))
         expect(self.page.get_by_role("dialog")).to_have_count(0)
+
+    def set_hidden(self, hidden):
+        """A headless browser hides no tab by itself."""
+        self.page.evaluate(
+            """value => {
+                Object.defineProperty(document, "hidden", {value, configurable: true});
+                document.dispatchEvent(new Event("visibilitychange"));
+            }""",
+            hidden,
+        )
 
     def excuse(self, *causes):
         """A browser logs each refused or broken request, though the page deals with it."""

@@ -4,7 +4,7 @@ import { parse, parsed } from "./json.js";
 import { Problem, setStranded } from "./notices.js";
 import { sleep } from "./pacing.js";
 
-export class Refused extends Problem {
+class Refused extends Problem {
   constructor(status, { code, detail }) {
     super(detail);
     Object.assign(this, { status, code });

@@ -21,7 +21,8 @@ export function h(selector, ...children) {
 }
 
 export function fill(element, ...children) {
-  element.replaceChildren(...present(children));
+  element.replaceChildren();
+  for (const child of present(children)) element.append(child); // there may be too many to spread
   return element;
 }
 

@@ -51,9 +51,9 @@ export async function runPage({ id, signal }) {
   follow();
   const clock = setInterval(() => isLive(run) && !document.hidden && draw(), 1000);
   signal.addEventListener("abort", () => clearInterval(clock));
-  const chat = h("a.button", { href: path`#/chats/${run.chat_id}` }, icon("chat"), "Open chat");
+  const chat = h("a", { href: path`#/chats/${run.chat_id}` }, "Open chat");
   return page(
-    { title: `Run of ${run.agent}`, about: [status, facts(when(run.created_at))], actions: [stop, chat] },
+    { title: `Run of ${run.agent}`, about: [status, facts(when(run.created_at), chat)], actions: stop },
     summary,
     activity.notices,
     section("Steps", graph.element),

@@ -3,6 +3,7 @@ import { fill, h } from "../core/dom.js";
 import { capital, dollars, now, number, tokensOf } from "../core/format.js";
 import { paced } from "../core/pacing.js";
 import { isAdmin } from "../core/session.js";
+import { chatTitles } from "../core/titles.js";
 import { select } from "../parts/controls.js";
 import { empty, facts, page, row, section, tiles } from "../parts/layout.js";
 
@@ -11,9 +12,9 @@ const MOST = 1000;
 
 const meter = (share, tone) => h("span.meter", { "data-tone": tone, style: { "--share": Math.min(share, 1) } });
 
-function table(by, items) {
+function table(by, items, titleOf) {
   const most = Math.max(1, ...items.map(tokensOf));
-  const name = (key) => (key && by === "chat" ? h("a", { href: path`#/chats/${key}` }, key) : key || "–");
+  const name = (key) => (titleOf ? h("a", { href: path`#/chats/${key}` }, titleOf(key)) : key || "–");
   const line = (item) =>
     h(
       "tr",
@@ -36,7 +37,7 @@ function budgetRow({ scope, name, period, measure, limit, used }) {
   return row({ title, details: [meter(share, tone), facts(`${amount(used ?? 0)} of ${amount(limit)} ${unit}`)] });
 }
 
-function report(by, { items, next, total, budgets }) {
+function report(by, { items, next, total, budgets }, titleOf) {
   const nothing = empty("usage", "Nothing was used", h("p", "Each call to a model in this period is counted here."));
   return [
     tiles({
@@ -45,7 +46,7 @@ function report(by, { items, next, total, budgets }) {
       "Tokens in": number(total.input_tokens),
       "Tokens out": number(total.output_tokens),
     }),
-    items.length ? table(by, items) : nothing,
+    items.length ? table(by, items, titleOf) : nothing,
     next && h("p.muted", `These are the first ${number(MOST)}. The totals cover them all.`),
     budgets.length > 0 && section("Budgets", h("ul.rows", budgets.map(budgetRow))),
   ];
@@ -55,7 +56,8 @@ export async function usagePage({ signal }) {
   const shown = h("div.sections");
   const refresh = paced(async () => {
     const query = { by: by.value, since: days.value && Math.floor(now() - (days.value - 1) * 86_400), limit: MOST };
-    fill(shown, report(query.by, await get("api/usage", query, signal)));
+    const fetched = await Promise.all([get("api/usage", query, signal), query.by === "chat" && chatTitles(signal)]);
+    fill(shown, report(query.by, ...fetched));
   });
   const groupings = ["day", "agent", "model", "chat", ...(isAdmin() ? ["owner", "tenant"] : [])];
   const by = select({ "aria-label": "Group", onchange: refresh }, groupings.map((key) => [key, `By ${key}`]));

@@ -68,8 +68,8 @@ function single(schema) {
 }
 
 function property(name, schema, required) {
-  const label = visible(schema.title ?? name);
-  const hint = schema.description && visible(schema.description);
+  const label = visible(String(schema.title ?? name));
+  const hint = schema.description && visible(String(schema.description));
   if (schema.type === "boolean") return checkbox(label, schema.default === true, hint);
   const choices = schema.items && choicesOf(schema.items);
   if (choices) return someOf(choices, label, schema, hint);
