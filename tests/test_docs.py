@@ -111,6 +111,6 @@ def test_the_client_snippets_run(gateway, line, page):
     if language == "js":
         require((ROOT / "tests/node/node_modules/ai").exists(), "the packages of tests/node")
         command = [program("node"), "--input-type=module", "-e", f"const token = '{TOKEN}';\n{code}"]
-    env = clean_environment() | {"NARTHEX_TOKEN": TOKEN}
+    env = clean_environment() | {"NARTHEX_TOKEN": TOKEN, "NARTHEX_KEY": gateway.member("agent").token}
     done = subprocess.run(command, cwd=ROOT / "tests/node", env=env, capture_output=True, text=True)
     assert (done.stdout.strip(), gateway.effects(line)) == (("", 1) if page == "ag-ui" else ("ok", 0)), done.stderr

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.gateway import TOKEN
 
-# One never ends, one would index this machine's folders, and one would erase the run's own caller.
+# One never ends, and the other would index this machine's folders.
 LEFT_OUT = ("follow_changes", "index_a_folder")
 
 

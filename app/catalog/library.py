@@ -26,7 +26,7 @@ from app.catalog.registry import of_the_registry
 from app.catalog.specs import Config
 from app.catalog.tenancy import EVICTED, narrowed, profiles_for
 from app.core.encoding import Json
-from app.core.errors import ConfigError, Forbidden, NoModel
+from app.core.errors import BudgetExceeded, ConfigError, Forbidden, ModelError, NoModel
 from app.core.identity import DEFAULT_TENANT, tenant_of
 from app.core.loading import freeze, importing
 from app.core.redaction import Redactor, secrets_in
@@ -160,7 +160,10 @@ class Library:
         self.toolbox.offer(*memory_tools(self.knowledge))
 
     async def _describe(self, model: Choice | None, owner: str, picture: BinaryContent) -> str:
-        return await self.models.describe(model, self.reserve(owner, "(documents)"), picture)
+        try:
+            return await self.models.describe(model, self.reserve(owner, "(documents)"), picture)
+        except (BudgetExceeded, ConfigError) as error:
+            raise ModelError(str(error)) from None
 
     def _offer_code(self) -> None:
         self.toolbox.offer(*code_tools(self.knowledge.code))

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import AsyncIterator
+from typing import NoReturn
 
 from pydantic_ai.messages import ModelMessage, ToolReturnPart, UserPromptPart
 from pydantic_ai.models.function import AgentInfo, DeltaToolCall, DeltaToolCalls, FunctionModel
 
 from app.core.encoding import Json, dumps
+from app.core.errors import ModelError
 
 EXAMPLE_SERVER = {"command": "narthex", "args": ["example-server"]}
 
@@ -39,5 +41,9 @@ async def _reply(messages: list[ModelMessage], info: AgentInfo) -> AsyncIterator
         yield HELP
 
 
+def _refuse(_messages: list[ModelMessage], _info: AgentInfo) -> NoReturn:
+    raise ModelError("The demo model can't summarise, or describe a picture.")
+
+
 def demo_model() -> FunctionModel:
-    return FunctionModel(stream_function=_reply, model_name="demo")
+    return FunctionModel(_refuse, stream_function=_reply, model_name="demo")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic_ai import BinaryContent
 
-from app.core.errors import Invalid, ModelError, NoModel
+from app.core.errors import ConfigError, Invalid, ModelError
 from app.core.loading import importing
 from app.core.settings import Settings
 
@@ -23,7 +23,7 @@ class Voice:
 
     async def speak(self, markdown: str) -> BinaryContent:
         if not self.name:
-            raise NoModel("No voice is configured. Set media.voice in narthex.yaml.")
+            raise ConfigError("No voice is configured. Set media.voice in narthex.yaml.")
         if not 0 < len(markdown.strip()) <= LONGEST:
             raise Invalid(f"text: what is to be spoken must have 1 to {LONGEST} characters.")
         provider, _, name = self.name.partition(":")
