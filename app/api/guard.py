@@ -19,6 +19,7 @@ AGENT_CARDS = ("/.well-known/agent-card.json", "/a2a/.well-known/agent-card.json
 SESSION, METRICS, OAUTH_CALLBACK = "/api/session", "/metrics", "/oauth/callback"
 OPEN_PATHS = ("/", "/health", "/docs", "/openapi.json", "/decide", SESSION, OAUTH_CALLBACK, *AGENT_CARDS)
 DOCS_ASSETS, CONSOLE_ASSETS = OPEN_FOLDERS = ("/docs/assets/", "/console/")
+MARKDOWN = "/api/markdown"
 RECHECK_SECONDS = 1
 
 
@@ -48,7 +49,8 @@ class Guard:
                 identity = scope["user"] = (await identify()).identity
                 if identity.role == "monitor" and path != METRICS:
                     raise Forbidden(f"A monitor's key is only for {METRICS}.")
-                await state.runtime.team.rates.take(identity.owner, "requests")
+                if path != MARKDOWN:  # which a page calls many times a second while an answer streams
+                    await state.runtime.team.rates.take(identity.owner, "requests")
                 if identity is not OPERATOR:  # whose token can't change while the process lives
                     lease = Lease(identify, scope, receive, send)
                     receive, send = lease.receive, lease.send
