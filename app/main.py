@@ -55,11 +55,14 @@ LAZY_PATHS = {
     "mcp": ("/mcp", "/mcp/"),
     "vercel": ("/api/chat", "/api/chat/{id:path}/stream"),
 }
-UNTRACED = ("/health", "/metrics", "/api/changes")
+UNTRACED = ("/health", "/ready", "/metrics", "/api/changes")
 EXPOSED = ["Acp-Connection-Id", "Mcp-Session-Id", "Retry-After", "X-Request-Id", "X-Should-Retry"]
 
 
-def create_app(settings: Settings | None = None, library: Library | None = None) -> FastAPI:
+def create_app(
+    settings: Settings | None = None, library: Library | None = None, *, only_works: bool = False
+) -> FastAPI:
+    """One that `only_works` has just the routes that say how it is doing."""
     settings = settings or Settings.load()
     library = library or Library(settings, Redactor())
     token = admin_token(settings).value
@@ -129,6 +132,8 @@ def create_app(settings: Settings | None = None, library: Library | None = None)
     app.router.routes += [WebSocketRoute(path, lazy["acp"]) for path in LAZY_PATHS["acp"]]
     app.router.routes.append(pages.assets)
     add_docs(app)
+    if only_works:
+        app.router.routes[:] = [*health.router.routes, *metrics.router.routes]
     app.add_middleware(Guard, settings=settings)
     if allowed := origins(settings.cors_origins):
         # Outside the guard, so that a page may read a refusal, and because a preflight carries no token.

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tests.support.clients import CLIENTS
 from tests.support.gateway import TOKEN, Gateway, unique
 from tests.support.mind import Mind
 from tests.support.model import Model
+from tests.support.services import Postgres, Temporal, postgres_home
 
 ROOT = Path(__file__).parent.parent
 NODE = ROOT / "tests/node"
@@ -54,6 +56,38 @@ def histories_stay_valid(model):
     yield
     faults, model.faults = model.faults, []
     assert not faults
+
+
+def pytest_addoption(parser):
+    parser.addoption("--on", choices=["sqlite", "postgres", "cluster"], default="sqlite", help="what gateways run on")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    require(postgres_home(), "PostgreSQL with pgvector")
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own are closed to the server's user
+        yield (server := Postgres(folder).start())
+        server.stop()
+
+
+@pytest.fixture(scope="session")
+def temporal(postgres):
+    program("temporal")
+    yield (server := Temporal(postgres).start())
+    server.stop()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def backing(request):
+    if service := {"postgres": "postgres", "cluster": "temporal"}.get(request.config.getoption("on")):
+        Gateway.backing = request.getfixturevalue(service).variables
+
+
+@pytest.fixture
+def on_sqlite(request):
+    """For a test of the data folder's own file."""
+    if request.config.getoption("on") != "sqlite":
+        pytest.skip("is about SQLite")
 
 
 @pytest.fixture(scope="session")

@@ -36,7 +36,7 @@ RESUME = [{"interruptId": "{request_id}", "status": "resolved", "payload": {"app
 PARTS = [{"id": "m", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}]
 
 ROUTES = {
-    **dict.fromkeys(["GET /", "GET /decide", "GET /docs", "GET /openapi.json", "GET /health"], (OPEN,)),
+    **dict.fromkeys(["GET /", "GET /decide", "GET /docs", "GET /openapi.json", "GET /health", "GET /ready"], (OPEN,)),
     **dict.fromkeys(["* /console", "* /docs/assets", "* /.well-known/agent-card.json"], (OPEN,)),
     "GET /oauth/callback": (OPEN,),
     "POST /oauth/callback": (OWN,),

@@ -1,6 +1,5 @@
 import asyncio
 import re
-import sqlite3
 import stat
 from urllib.parse import quote
 
@@ -11,10 +10,11 @@ from app.core.errors import NotFound
 from app.core.messages import Message
 from app.core.redaction import Redactor
 from app.core.settings import Settings
+from app.db.tables import metadata
 from app.demo.model import demo_model
 from app.runtime.admission import RunRequest
 from app.runtime.runtime import Runtime
-from tests.support.gateway import unique
+from tests.support.gateway import eventually, unique
 from tests.support.model import call, script
 
 ABOUT = {"name": "test", "version": "1"}
@@ -108,10 +108,8 @@ def test_chats_are_paged_renamed_and_deleted_whole(launch):
     for id in ids:
         assert gateway.http.delete(f"/chats/{quote(id, safe='')}").status_code == 200
     assert (stream.finish().last["status"], gateway.http.get("/chats/1").status_code) == ("cancelled", 404)
-    database = sqlite3.connect(gateway.folder / ".narthex/narthex.db")
-    tables = [name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-    left = {name for name in tables if database.execute(f"SELECT 1 FROM {name}").fetchone()}
-    assert left == {"alembic_version", "audit", "keys", "spending"}
+    kept = [name for name in metadata.tables if name not in ("audit", "keys", "spending", "marks")]
+    eventually(lambda: not any(gateway.sql(f"SELECT 1 FROM {name}") for name in kept))
     assert (gateway.ask("anew", "1").text, len(gateway.messages("1"))) == ("ok", 2)
 
 

@@ -1,11 +1,6 @@
 """The contract of a vector store, against each real one."""
 
-import os
-import shutil
-import subprocess
-import tempfile
 from contextlib import closing
-from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -14,35 +9,16 @@ import pytest
 from app.knowledge.embedder import unit
 from app.knowledge.spec import DocumentsSpec, StoreKind
 from app.knowledge.stores.store import Entry, Scope, open_store
-from tests.conftest import require
-from tests.support.gateway import free_port, unique
+from tests.support.gateway import unique
 
 VECTORS = unit(np.random.default_rng(0).normal(size=(300, 16)).astype(np.float32))
 ENTRIES = [Entry(f"d{n // 10}-{n}", f"o{n // 150}", f"c{n // 50}", f"d{n // 10}") for n in range(300)]
 
 
-@pytest.fixture(scope="module")
-def postgres():
-    homes = (Path(folder).parent for folder in os.get_exec_path())
-    home = require(next((h for h in homes if any(h.glob("share/**/extension/vector.control"))), None), "pgvector")
-    user, port = "nobody" if os.geteuid() == 0 else None, free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.chown(folder, user or os.geteuid())
-
-        def run(name, *arguments):
-            line = [home / "bin" / name, "-D", folder, *arguments]
-            subprocess.run(line, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        run("initdb", "--username=test", "--no-sync")
-        run("pg_ctl", "start", "-o", f"-p {port} -h 127.0.0.1 -k {folder} -F")
-        yield f"postgresql://test@127.0.0.1:{port}/postgres"
-        run("pg_ctl", "stop", "-m", "immediate")
-
-
 @pytest.fixture(params=get_args(StoreKind))
 def spec(request):
     return DocumentsSpec(
-        store=request.param, url=request.getfixturevalue("postgres") if request.param == "pgvector" else None
+        store=request.param, url=request.getfixturevalue("postgres").url if request.param == "pgvector" else None
     )
 
 

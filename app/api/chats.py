@@ -96,14 +96,12 @@ async def get_chat(caller: Caller, chat_id: str) -> ChatView:
 
 @router.patch("/chats/{chat_id:path}", responses=example(SUMMARY | {"title": "Lisbon"}))
 async def rename_chat(caller: Caller, chat_id: str, body: Rename) -> Summary:
-    async with caller.runtime.chat(caller.owner, chat_id) as chat:
-        await caller.runtime.rename(chat, body.title)
-        return Summary.model_validate(chat)
+    await caller.runtime.rename(caller.owner, chat_id, body.title)
+    return Summary.model_validate(await caller.runtime.summary(caller.owner, chat_id))
 
 
 @router.delete("/chats/{chat_id:path}", responses=example({"deleted": "trip"}))
 async def delete_chat(caller: Caller, chat_id: str) -> dict[str, str]:
     """Cancel the chat's runs, and remove it with all that belongs to it."""
-    async with caller.runtime.chat(caller.owner, chat_id) as chat:
-        await caller.runtime.delete(chat)
+    await caller.runtime.discard(caller.owner, (await caller.runtime.summary(caller.owner, chat_id)).id)
     return {"deleted": chat_id}

@@ -17,7 +17,7 @@ from app.core.settings import Settings
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 AGENT_CARDS = ("/.well-known/agent-card.json", "/a2a/.well-known/agent-card.json")
 SESSION, METRICS, OAUTH_CALLBACK = "/api/session", "/metrics", "/oauth/callback"
-OPEN_PATHS = ("/", "/health", "/docs", "/openapi.json", "/decide", SESSION, OAUTH_CALLBACK, *AGENT_CARDS)
+OPEN_PATHS = ("/", "/health", "/ready", "/docs", "/openapi.json", "/decide", SESSION, OAUTH_CALLBACK, *AGENT_CARDS)
 DOCS_ASSETS, CONSOLE_ASSETS = OPEN_FOLDERS = ("/docs/assets/", "/console/")
 MARKDOWN = "/api/markdown"
 RECHECK_SECONDS = 1

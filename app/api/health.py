@@ -38,3 +38,10 @@ async def health(request: Request) -> Health:
     return Health(
         status="ok" if well else "degraded", model=model, storage=storage, mcp=mcp, tool_search=toolbox.search.kind
     )
+
+
+@router.get("/ready", responses=example({"status": "ready"}), openapi_extra={"security": []})
+async def ready(request: Request) -> dict[str, str]:
+    """503 while no new run can be taken: the database or Temporal is away, or the gateway is stopping."""
+    await request.app.state.runtime.check()
+    return {"status": "ready"}

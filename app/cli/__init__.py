@@ -40,6 +40,9 @@ def main() -> None:
     approvals.add_argument("--arguments", metavar="JSON", help="run the tool with these in place of the model's")
     approvals.add_argument("--content", metavar="JSON", help="the answer to a question")
     approvals.add_argument("--remember", choices=["chat", "owner"], help="stop this tool from asking again")
+    worker = commands.add_parser("worker", help="carry out a cluster's runs, and serve no clients")
+    worker.add_argument("--host", default="127.0.0.1")
+    worker.add_argument("--port", type=int, default=0, help="for /health, /ready and /metrics; any free one by default")
     commands.add_parser("acp", help="attach an editor to a running gateway, with ACP on stdio")
     commands.add_parser("doctor", help="check the config, the model and each MCP server")
     ingest = commands.add_parser("ingest", help="add files, and the files in folders, to the documents")
@@ -94,6 +97,12 @@ def _add_operations(commands: Any) -> None:
     erase = owners.add_parser("erase")
     erase.add_argument("owner", metavar="OWNER")
     erase.add_argument("--yes", action="store_true")
+    migrate = commands.add_parser(
+        "migrate", help="copy a SQLite installation into the PostgreSQL of NARTHEX_DATABASE_URL"
+    )
+    migrate.add_argument(
+        "--from", dest="source", metavar="FILE", type=Path, help="the data folder's narthex.db by default"
+    )
     backup = commands.add_parser("backup", help="write all the data to one file, even while serving")
     backup.add_argument("file", metavar="FILE", type=Path, nargs="?")
     restore = commands.add_parser("restore", help="make the data folder from a backup")

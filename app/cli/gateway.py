@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import httpx2
@@ -13,7 +14,6 @@ from app.cli.environment import prepare
 from app.cli.token import WHERE, token_for
 from app.core.errors import ConfigError, Overloaded, TooLarge, Unauthorized, Unavailable, error_for
 from app.core.settings import Settings
-from app.db.lock import is_held
 
 T = TypeVar("T")
 
@@ -123,10 +123,10 @@ async def _reached(existing: bool) -> AsyncIterator[Gateway]:
     settings, redact = prepare(logging.WARNING)
     async with AsyncExitStack() as stack:
         transport = None
-        here = "url" not in given.model_fields_set
-        if here and existing and not settings.database_path.exists():
-            raise ConfigError(f"There is no {settings.database_path}. Set NARTHEX_DATA_DIR or NARTHEX_URL.")
-        if here and not is_held(settings.database_path):
+        here, place = "url" not in given.model_fields_set and not settings.temporal_address, settings.database
+        if here and existing and isinstance(place, Path) and not place.exists():
+            raise ConfigError(f"There is no {place}. Set NARTHEX_DATA_DIR or NARTHEX_URL.")
+        if here and not import_module("app.db.database").backend_for(place).is_held(place):
             library = import_module("app.catalog.library").Library(settings, redact, resumes=False)
             app = import_module("app.main").create_app(settings, library)
             await stack.enter_async_context(app.router.lifespan_context(app))

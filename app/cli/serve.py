@@ -45,8 +45,10 @@ class Server(uvicorn.Server):
             await super().shutdown(sockets)
 
 
-def run(host: str, port: int, demo: bool) -> int:
+def run(host: str, port: int, demo: bool, only_works: bool = False) -> int:
     settings, redact = prepare(logging.INFO)
+    if only_works and not settings.temporal_address:
+        raise ConfigError("A worker gets its runs from Temporal. Set NARTHEX_TEMPORAL_ADDRESS.")
     # Before any run is resumed, so that a taken port costs nothing.
     listener = _bind(host, port)
     library = (
@@ -54,16 +56,18 @@ def run(host: str, port: int, demo: bool) -> int:
     )
     shown_host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     url = str(settings.public_url or f"http://{shown_host}:{listener.getsockname()[1]}").rstrip("/")
-    if "url" not in settings.model_fields_set:  # for the links in webhooks
+    if not (only_works or "url" in settings.model_fields_set):  # for the links in webhooks
         settings.url = HttpUrl(url)
     token = admin_token(settings)
     # Whoever reads the log could use the link, so one that others can reach isn't printed at every start.
     private = sys.stdout.isatty() or (
         host in (*LOOPBACK, "::1") and not (settings.public_url or settings.allowed_hosts)
     )
-    greeting = partial(_greeting, url, token, private or token.fresh)
+    greeting = partial(_greeting, url, token, private or token.fresh) if not only_works else partial(_at_work, url)
     traces = import_module("app.cli.telemetry").export_traces(settings.environment) if settings.exports_traces else None
-    server = Server(create_app(settings, library), host, port, greeting, settings.max_request_bytes)
+    server = Server(
+        create_app(settings, library, only_works=only_works), host, port, greeting, settings.max_request_bytes
+    )
     if traces:  # uvicorn raises the signal again once it has stopped, so nothing is run at exit
         server.lifetime.callback(traces.shutdown)
     server.run([listener])
@@ -78,6 +82,10 @@ def _bind(host: str, port: int) -> socket.socket:
     except (OSError, OverflowError) as error:
         raise ConfigError(f"Can't listen on {host}:{port}: {error}. Choose another --host or --port.") from None
     return listener
+
+
+async def _at_work(url: str, _app: FastAPI) -> str:
+    return f"Narthex is working, and says how at {url}/ready"
 
 
 async def _greeting(url: str, token: Kept, linked: bool, app: FastAPI) -> str:

@@ -102,6 +102,10 @@ class StorageError(Fatal):
     status, code = 503, "storage_error"
 
 
+class Fenced(StorageError):
+    """Another worker has taken the chat, and goes on with its runs."""
+
+
 def error_for(code: str, detail: str) -> NarthexError:
     """A failed run's error, to be raised."""
     kinds = [NarthexError]

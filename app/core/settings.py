@@ -16,6 +16,7 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     ValidationError,
+    model_validator,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
@@ -36,10 +37,13 @@ def _split(value: Any) -> Any:
     return json.loads(value) if value.startswith('["') else value.replace(",", " ").split()
 
 
-def _sqlite_only(url: str) -> str:
-    scheme, _, path = url.partition(":///")
-    if scheme not in ("sqlite", "sqlite+aiosqlite") or path in ("", ":memory:"):
-        raise ValueError("use a SQLite file, as in sqlite:////data/narthex.db")
+def _a_database(url: str) -> str:
+    scheme, _, rest = url.partition("://")
+    kind = scheme.partition("+")[0]
+    if kind not in ("postgres", "postgresql") and not (
+        kind == "sqlite" and rest[:1] == "/" and rest[1:] not in ("", ":memory:")
+    ):
+        raise ValueError("use sqlite:////data/narthex.db or postgresql://USER:PASSWORD@HOST/DATABASE")
     return url
 
 
@@ -62,7 +66,11 @@ class Settings(BaseSettings):
     secret_key: Annotated[SecretStr, Field(min_length=32)] | None = None
     config_dir: Path = Field(default_factory=Path.cwd)
     data_dir: Path = Path(".narthex")
-    database_url: Annotated[str, AfterValidator(_sqlite_only)] | None = Field(None, repr=False)
+    database_url: Annotated[str, AfterValidator(_a_database)] | None = Field(None, repr=False)
+    temporal_address: str | None = None
+    temporal_namespace: str = "default"
+    temporal_api_key: SecretStr | None = None
+    takeover_seconds: Annotated[float, Field(ge=2)] = 5
     public_url: HttpUrl | None = None
     allowed_hosts: Names = []
     cors_origins: Names = []
@@ -92,7 +100,10 @@ class Settings(BaseSettings):
                 return cls(**source(cls)() | given)
             return settings
         except ValidationError as error:
-            named = [{**problem, "loc": [f"NARTHEX_{problem['loc'][0]}".upper()]} for problem in error.errors()]
+            named = [
+                {**problem, "loc": [f"NARTHEX_{name}".upper() for name in problem["loc"][:1]]}
+                for problem in error.errors()
+            ]
             raise ConfigError(describe(named)) from None
 
     @property
@@ -138,5 +149,20 @@ class Settings(BaseSettings):
         return self.data_dir / "cache.db"
 
     @property
+    def database(self) -> Path | str:
+        """The SQLite file, or the URL of a PostgreSQL database."""
+        if not (url := self.database_url):
+            return self.data_dir / "narthex.db"
+        return Path(url.partition(":///")[2]) if url.startswith("sqlite") else url
+
+    @property
     def database_path(self) -> Path:
-        return Path(self.database_url.partition(":///")[2]) if self.database_url else self.data_dir / "narthex.db"
+        return place if isinstance(place := self.database, Path) else self.data_dir / "narthex.db"
+
+    @model_validator(mode="after")
+    def _replicas_share_all(self) -> "Settings":
+        if self.temporal_address and isinstance(self.database, Path):
+            raise ValueError(
+                "NARTHEX_TEMPORAL_ADDRESS needs PostgreSQL in NARTHEX_DATABASE_URL, or each replica has its own chats"
+            )
+        return self

@@ -1,28 +1,34 @@
-"""Opens the database: one lock, the migrations, one writer and a few readers."""
+"""The database as the rest of the gateway sees it: a few readers, and one writer."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, Executable, Row, create_engine, event, text
-from sqlalchemy.exc import DBAPIError
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy import Executable, Row, text
+from sqlalchemy.ext.asyncio import AsyncEngine
 
-from app.core.encoding import dumps
 from app.core.errors import ConfigError
-from app.db.lock import lock
+from app.db.notices import Notices
 from app.db.writer import Write, Writer
 
-PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "busy_timeout=5000", "secure_delete=ON")
+patient: ContextVar[bool] = ContextVar("patient", default=False)
+"""This task's work has been accepted, so it waits for a database that is away, where a request would be refused."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Database:
     reader: AsyncEngine
     writer: Writer
+    notices: Notices = field(default_factory=Notices)
+    shared: bool = False
+    """Other replicas are using it too."""
+    _locks: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 
     async def read(self, statement: Executable, **values: Any) -> Sequence[Row[Any]]:
         # A reader that is cancelled, as when its client hangs up, would cost the pool a connection.
@@ -35,8 +41,15 @@ class Database:
     async def first(self, statement: Executable, **values: Any) -> Row[Any] | None:
         return next(iter(await self.read(statement, **values)), None)
 
-    async def write(self, *writes: Write) -> None:
-        await self.writer.submit(writes)
+    async def write(self, *writes: Write, accepted: bool = False) -> None:
+        """Writes for work that was `accepted` are patient in any task."""
+        await self.writer.submit(writes, patient=accepted or patient.get())
+
+    @asynccontextmanager
+    async def exclusive(self, name: str) -> AsyncIterator[None]:
+        """For work that only one task, of all the replicas, may do at a time."""
+        async with self._locks[name]:
+            yield
 
     async def scrub(self) -> None:
         """Empty the write-ahead log, which still has the pages as they were before a deletion."""
@@ -44,57 +57,14 @@ class Database:
 
 
 @asynccontextmanager
-async def open_database(path: Path) -> AsyncIterator[Database]:
-    with lock(path):
-        engine = create_engine(URL.create("sqlite", database=str(path)), json_serializer=dumps, hide_parameters=True)
-        event.listen(engine, "connect", _configure)
-        await asyncio.to_thread(_migrate, engine, path)
-        reader = create_async_engine(
-            URL.create("sqlite+aiosqlite", database=str(path)),
-            isolation_level="AUTOCOMMIT",
-            skip_autocommit_rollback=True,
-            pool_size=4,
-            max_overflow=0,
-            hide_parameters=True,
-        )
-        database = Database(reader, Writer(engine))
-        try:
-            yield database
-        finally:
-            await database.writer.close()
-            await reader.dispose()
-            engine.dispose()
+async def open_database(place: Path | str, *, shared: bool = False) -> AsyncIterator[Database]:
+    """A SQLite file, or the URL of a PostgreSQL database. It is migrated if it must be."""
+    async with backend_for(place).opened(place, shared) as database:
+        yield database
 
 
-def _configure(connection: Any, _record: object) -> None:
-    for pragma in PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
-
-
-def _is_current(engine: Engine) -> bool:
-    latest = max(file.name[:4] for file in Path(__file__).parent.glob("migrations/versions/[0-9]*.py"))
-    with suppress(DBAPIError), engine.connect() as connection:
-        return bool(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() == latest)
-    return False
-
-
-def _migrate(engine: Engine, path: Path) -> None:
-    if _is_current(engine):
-        return
-    # Here, since Alembic takes 8 MB and most starts have no need of it.
-    from alembic import command
-    from alembic.config import Config
-    from alembic.util import CommandError
-
-    config = Config()
-    config.set_main_option("script_location", "app.db:migrations")
+def backend_for(place: Path | str) -> Any:
     try:
-        with engine.begin() as connection:
-            # The driver begins no transaction for DDL, and a crash would leave half a schema.
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
-    except CommandError as error:
-        raise ConfigError(f"{path} was written by a newer Narthex, so upgrade this one. ({error})") from None
-    except DBAPIError as error:
-        raise ConfigError(f"Can't open {path}: {error.orig}.") from None
+        return import_module("app.db.sqlite" if isinstance(place, Path) else "app.db.postgres.database")
+    except ModuleNotFoundError as error:
+        raise ConfigError(f"PostgreSQL needs {error.name}. Install narthex[cluster].") from None

@@ -25,11 +25,3 @@ def lock(path: Path) -> TextIO:
         file.close()
         raise InUse(f"Another Narthex is using {path}. Stop it, or set another NARTHEX_DATA_DIR.") from None
     return file
-
-
-def is_held(path: Path) -> bool:
-    try:
-        lock(path).close()
-    except InUse:
-        return True
-    return False

@@ -19,9 +19,7 @@ DELETE_IN_CHAT = delete(memories).where(*_in_chat)
 JOIN_LINE = update(memories).where(_c.line == given("first"))
 ADD_RETELLING = insert(retellings)
 DELETE_RETELLINGS = delete(retellings).where(_again.owner == given("whose"), _again.chat_id == given("chat"))
-_heir = (
-    select(_again.owner).where(_again.memory_id == _c.id).order_by(_again.owner, _again.chat_id)
-)  # SQLite takes the first
+_heir = select(_again.owner).where(_again.memory_id == _c.id).order_by(_again.owner, _again.chat_id).limit(1)
 HAND_ON = (
     update(memories)
     .where(*_in_chat, _heir.exists())

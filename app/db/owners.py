@@ -11,7 +11,16 @@ from app.db import tables
 from app.db.tables import chats, documents, memories, runs, spending
 
 OWNED = [table for table in tables.metadata.sorted_tables if "owner" in table.c]
-NOTES = "events", "journal", "intents", "submissions", "webhooks", "outbox", "retellings"  # on what is exported
+NOTES = (
+    "events",
+    "journal",
+    "intents",
+    "submissions",
+    "webhooks",
+    "outbox",
+    "retellings",
+    "orders",
+)  # on what is exported
 EXPORTED = [table for table in OWNED if table.name not in NOTES]
 UNEXPORTED = {"hash", "sealed", "vector", "words", "specs"}
 

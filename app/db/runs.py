@@ -51,6 +51,7 @@ LIVE_IN_CHAT = (
     .where(runs.c.chat_key == given("chat"), runs.c.status.not_in(ENDINGS))
     .order_by(runs.c.id)
 )
+STATUS = select(runs.c.status).where(runs.c.id == given("id"))
 COUNT_LIVE = select(runs.c.status, func.count().label("runs")).where(runs.c.status.in_(LIVE)).group_by(runs.c.status)
 TO_RESUME = select(runs.c.owner, runs.c.chat_id).where(runs.c.status.in_(LIVE), _status != "waiting").distinct()
 

@@ -342,3 +342,21 @@ credentials = Table(
     required("sealed"),
     required("updated_at", Float),
 )
+
+marks = Table("marks", metadata, required("name", primary_key=True), required("value"))
+
+# In a cluster: the attempt, of Temporal's, that alone may commit for a chat. The chat is named by a hash.
+tenures = Table("tenures", metadata, required("chat", primary_key=True), required("attempt", BigInteger))
+
+# In a cluster: a change to a chat on its way to the worker that has it, and then that worker's answer.
+orders = Table(
+    "orders",
+    metadata,
+    required("id", primary_key=True),
+    required("owner"),
+    required("chat", index=True),
+    required("body"),
+    required("taken", Boolean),  # from then on its sender can't take it back
+    Column("answer", Document),
+    required("expires_at", Float),
+)

@@ -3,19 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
+from pydantic import PlainSerializer, PlainValidator
 from sqlalchemy import Row
 
 from app.catalog.catalog import Catalog
 from app.catalog.specs import FRONT_AGENT
-from app.core import tracing
-from app.core.encoding import digest, new_id
+from app.core.encoding import digest
 from app.core.errors import Blocked, Conflict, Invalid, Overloaded, Unavailable
 from app.core.events import Position, RunStarted, Status, Warned
 from app.core.messages import FLAGGED, Message
 from app.core.run import Frontend
-from app.core.settings import Settings
 from app.db import runs
 from app.db.writer import Write
 from app.runtime.chat import Chat
@@ -28,13 +27,14 @@ from app.runtime.screening import screened
 LONGEST_QUEUE = 100
 
 OnBusy = Literal["queue", "reject", "interrupt", "steer"]
+Carried = Annotated[Message, PlainSerializer(Message.to_journal), PlainValidator(Message.from_journal)]
 
 
 @dataclass(kw_only=True)
 class RunRequest:
     owner: str
-    messages: Sequence[Message]
-    earlier: Iterable[Message] = ()
+    messages: Sequence[Carried]
+    earlier: Iterable[Carried] = ()
     """What was said before, as plain context. It is read only if the chat is new."""
     chat_id: str | None = None
     agent: str = FRONT_AGENT
@@ -56,6 +56,12 @@ class RunRequest:
 
     step: str | None = None
     """One of the gateway's own, which takes the message in place of an agent."""
+
+    trace: str | None = None
+
+    @property
+    def key(self) -> str | None:
+        return self.idempotency_key and digest(self.owner, self.idempotency_key)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -79,28 +85,26 @@ class Ticket(NamedTuple):
 
 @dataclass
 class Admission:
-    settings: Settings
     executor: Executor
     catalog: Catalog
     request: RunRequest
+    order_id: str | None
+    """Given if the same order may be carried out again."""
 
-    async def admit(self) -> Ticket:
+    async def admit(self, chat: Chat) -> Ticket:
         request = self.request
-        given_key = request.idempotency_key and digest(request.owner, request.idempotency_key)
-        # A retry that names no chat must meet its first try under the same lock.
-        async with self.executor.hold(request.owner, request.chat_id or given_key or new_id()) as chat:
-            if given_key and (ticket := await self._retried(given_key)):
-                return ticket
-            if request.seen is None:
-                return await self._accept(chat, append(chat, request.messages, request.follows), given_key)
-            placement = place(chat, request.messages, request.seen, request.replaces)
-            question = placement.new[-1] if placement.new else chat.messages[placement.parent or ""]
-            editing = bool(placement.new)
-            if placement.branches(chat) and (ticket := await self._attempted(chat, question, editing)):
-                return ticket
-            if not placement.new and question.run_id in chat.runs:
-                return Ticket(question.run_id, chat.id)
-            return await self._accept(chat, placement, given_key or self._attempt_key(question))
+        if ticket := await self._retried(request.key) or await self._retried(self.order_id):
+            return ticket
+        if request.seen is None:
+            return await self._accept(chat, append(chat, request.messages, request.follows), request.key)
+        placement = place(chat, request.messages, request.seen, request.replaces)
+        question = placement.new[-1] if placement.new else chat.messages[placement.parent or ""]
+        editing = bool(placement.new)
+        if placement.branches(chat) and (ticket := await self._attempted(chat, question, editing)):
+            return ticket
+        if not placement.new and question.run_id in chat.runs:
+            return Ticket(question.run_id, chat.id)
+        return await self._accept(chat, placement, request.key or self._attempt_key(question))
 
     def _attempt_key(self, message: Message) -> str | None:
         return self.request.attempt_id and digest(self.request.attempt_id, self.request.agent, message.key)
@@ -130,15 +134,15 @@ class Admission:
         run.log.stage(*(chat.add(message, run.id, placed=its_turn) for message in new))
         if new and (flag := new[-1].notes.get(FLAGGED)):
             run.emit(run.agent, Warned(Blocked.warning, flag))
-        if key:
-            receipt = {"key": key, "request": self.request.fingerprint, "position": str(after)}
+        for known_by in filter(None, [key, self.order_id]):
+            receipt = {"key": known_by, "request": self.request.fingerprint, "position": str(after)}
             run.log.stage(Write(runs.ADD_SUBMISSION, {"owner": chat.owner, "run_id": run.id, **receipt}))
-        run.feed.expect_watcher()
+        run.feed.expects_watcher = True
         await (self.executor.start(run) if run.status == "running" else run.log.commit())
         await self.executor.advance(chat)
         return Ticket(run.id, chat.id, after)
 
-    async def _retried(self, key: str) -> Ticket | None:
+    async def _retried(self, key: str | None) -> Ticket | None:
         if (row := await self._receipt(key)) and row.request != self.request.fingerprint:
             raise Invalid("Idempotency-Key: this key was used for a different request. Send a new key.")
         return _ticket(row) if row else None
@@ -151,7 +155,7 @@ class Admission:
             raise Unavailable("The gateway is shutting down. Try again in a moment.")
         if len(chat.runs) > LONGEST_QUEUE and self.request.on_busy != "interrupt":
             raise Overloaded(f"{LONGEST_QUEUE} messages are queued in this chat already. Wait, or cancel its runs.")
-        loaded, most = self.executor.loaded.values(), self.settings.max_live_runs
+        loaded, most = self.executor.loaded.values(), self.executor.settings.max_live_runs
         if len(loaded) >= most and sum(run.status != "waiting" for run in loaded) >= most:
             raise Overloaded(f"{most} runs are live already. Try again shortly, or raise NARTHEX_MAX_LIVE_RUNS.")
 
@@ -176,7 +180,7 @@ class Admission:
             ):
                 return run
         elif policy is None:
-            abandoned = self.request.hanging_up_stops and not self.executor.feed(chat.front).watched
+            abandoned = self.request.hanging_up_stops and not await self.executor.is_present("watcher", chat.front)
             if abandoned or chat.runs[chat.front] == "waiting":
                 await self.executor.cancel(chat, chat.front)
             elif front and front.requests.open:
@@ -186,8 +190,9 @@ class Admission:
     def _new_run(self, chat: Chat, status: Status) -> LoadedRun:
         request = self.request
         agent = request.step or request.agent
-        run = LoadedRun(self.executor, chat, self.catalog, agent, request.frontend, label=request.label)
-        run.trace = tracing.traceparent() if tracing.is_on() else None
+        run = LoadedRun(
+            self.executor, chat, self.catalog, agent, request.frontend, label=request.label, trace=request.trace
+        )
         self.executor.loaded[run.id] = run
         run.set_status(status)
         run.emit(run.agent, RunStarted(status))

@@ -1,6 +1,5 @@
 """Decides requests, once each, and keeps the grants that remember a decision."""
 
-import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +7,6 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
-from app.core.encoding import new_id, plain
 from app.core.errors import Conflict, Forbidden, Invalid, NotFound
 from app.core.events import RunWaiting
 from app.core.identity import Identity
@@ -19,8 +17,8 @@ from app.db import requests
 from app.db.database import Database
 from app.db.writer import Write
 from app.runtime.executor import Executor
+from app.runtime.orders import Decide
 from app.runtime.requests import Request
-from app.runtime.run import LoadedRun
 
 
 class Answer(NamedTuple):
@@ -91,54 +89,14 @@ class ApprovalManager:
         """Apply one run's answers together, passing over those that come too late. Say whether any was in time."""
         for answer in answers:
             answer.check(by)
-        answers = [
-            answer._replace(decision=replace(answer.decision, by=by.owner if by else None))
-            for answer in answers
-            if not answer.request.decision
-        ]
+        if not (answers := [answer for answer in answers if not answer.request.decision]):
+            return False
         if len({answer.request.run_id for answer in answers}) > 1:
             raise Invalid("These answers are for different runs. Send each run's by themselves.")
-        # A caller that is cancelled halfway would leave the run decided but asleep.
-        return bool(answers) and await asyncio.shield(self._decide(answers, frontend))
-
-    async def _decide(self, answers: Sequence[Answer], frontend: Frontend | None) -> bool:
-        first = answers[0].request
-        async with self._executor.hold(first.owner, first.chat_id) as chat:
-            if first.run_id not in chat.runs:
-                return False
-            run = await self._executor.load(chat, first.run_id)
-            still_open = {request.id: request for request in run.requests.open}
-            applied = [self._apply(run, still_open.pop(a.request.id), a) for a in answers if a.request.id in still_open]
-            if applied:
-                if frontend and (frontend.state or frontend.context):  # the page has moved on meanwhile
-                    run.frontend.state, run.frontend.context = frontend.state or run.frontend.state, frontend.context
-                    run.save_frontend()
-                run.superseded = False
-                run.set_status("running")
-                await self._executor.start(run)
-                run.requests.wake()
-                run.review_status()
-            await self._executor.advance(chat)
-            return any(applied)
-
-    def _apply(self, run: LoadedRun, request: Request, answer: Answer) -> bool:
-        now = time.time()
-        if request.expires_at and request.expires_at <= now:
-            run.requests.resolve(request, Decision("expired"))
-            return False
-        run.requests.resolve(request, Decision(**plain(answer.decision)))
-        if remember := answer.remember:
-            grant = {"id": new_id(), "owner": request.owner, "created_at": now}
-            grant |= {"tool": request.question.tool, "fingerprint": request.question.fingerprint}
-            grant |= {"expires_at": remember.seconds and now + remember.seconds}
-            if remember.scope == "chat":
-                grant |= {"chat_key": run.chat.key, "chat_id": run.chat.id}
-            told = {name: grant[name] for name in ("owner", "tool", "expires_at")} | {"request_id": request.id}
-            entry = self._audit.entry(
-                "grant_added", answer.decision.by or "", grant_id=grant["id"], scope=remember.scope, **told
-            )
-            run.log.stage(Write(requests.ADD_GRANT, grant), entry)
-        return True
+        first, name = answers[0].request, by.owner if by else None
+        given = [(request.id, replace(decision, by=name), remember) for request, decision, remember in answers]
+        order = Decide(owner=first.owner, chat_id=first.chat_id, run_id=first.run_id, answers=given, frontend=frontend)
+        return bool(await self._executor.order(order))
 
     async def expire_due(self) -> float | None:
         while (row := await self._db.first(requests.NEXT_TO_EXPIRE)) and row.expires_at <= time.time():

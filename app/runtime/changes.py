@@ -3,20 +3,37 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from app.core.identity import Identity, tenant_of
+from app.db.notices import Notices
 
 Topic = Literal["approvals", "chats"]
+CHANNEL = "changes"
 QUIET_SECONDS = 0.25  # after each notice, so that a busy gateway doesn't keep a page fetching
 
 
 class Changes:
-    def __init__(self) -> None:
+    def __init__(self, notices: Notices) -> None:
+        self._notices = notices
+        notices.listen(CHANNEL, self._hear)
         self._listeners = defaultdict[object, set[asyncio.Queue[Topic | None]]](set)
         self._closed = False
 
     def announce(self, owner: str, topic: Topic) -> None:
+        self._notices.send(CHANNEL, f"{topic} {owner}")
+        self._tell(owner, topic)
+
+    def _hear(self, notice: str | None) -> None:
+        if notice:
+            topic, _, owner = notice.partition(" ")
+            return self._tell(owner, cast(Topic, topic))
+        for news in set().union(*self._listeners.values()):
+            for missed in get_args(Topic):
+                news.put_nowait(missed)
+        return None
+
+    def _tell(self, owner: str, topic: Topic) -> None:
         for audience in (owner, *([("tenant", tenant_of(owner)), ("tenant", None)] * (topic == "approvals"))):
             for news in self._listeners.get(audience, ()):
                 news.put_nowait(topic)

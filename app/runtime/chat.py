@@ -31,6 +31,8 @@ class Chat:
         self.owner, self.id = owner, id
         self.lock = asyncio.Lock()
         self.stale = True
+        self.fence: Sequence[Write] = ()
+        """In a cluster, what opens each transaction, and refuses it if another worker has taken the chat."""
         self.clear()
 
     def clear(self) -> None:

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+from collections import Counter
+from collections.abc import AsyncIterator, Coroutine, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
@@ -12,15 +13,15 @@ from cachetools import LRUCache
 from app.catalog.library import Library
 from app.core import tracing
 from app.core.encoding import dumps
-from app.core.errors import NarthexError, ReplayError, StorageError, innermost
+from app.core.errors import NarthexError, ReplayError, StorageError, Unavailable, innermost
 from app.core.events import Logged, Position, Problem, RunFinished, RunResumed
 from app.core.settings import Settings
-from app.db import runs
-from app.db.database import Database
+from app.db import marks, runs
+from app.db.database import Database, patient
 from app.guardrails.guardrails import Guardrails
 from app.runtime.changes import Changes
 from app.runtime.chat import Chat
-from app.runtime.duties import Duties
+from app.runtime.duties import Duties, Duty, Name
 from app.runtime.feed import Feed
 from app.runtime.metrics import Metrics
 from app.runtime.outbox import Outbox
@@ -29,6 +30,9 @@ from app.runtime.run import LoadedRun
 from app.team.meter import Account, Meter
 from app.team.team import Team
 
+if TYPE_CHECKING:
+    from app.runtime.orders import Order
+
 logger = logging.getLogger(__name__)
 
 WARM_BYTES = 16 * 2**20
@@ -36,16 +40,19 @@ CROWD = 200  # with this many runs loaded, one that only waits is unloaded at on
 MAX_STALLS = 3
 MEND_SECONDS = 1
 
+Presence = Literal["watcher", "client"]
+
 
 class Executor:
     """Whoever changes a chat's runs does so inside `hold`, and ends with `advance`."""
 
     def __init__(self, settings: Settings, db: Database, library: Library, team: Team) -> None:
-        self._settings, self.db, self._library, self._redact = settings, db, library, library.redact
-        self.team, self.changes = team, Changes()
+        self.settings, self.db, self.library, self._redact = settings, db, library, library.redact
+        self.team, self.changes = team, Changes(db.notices)
         self.loaded: dict[str, LoadedRun] = {}
         self.unstored_failures: dict[str, Problem] = {}
         self.draining = False
+        self.attended: Counter[str] = Counter()
         self.duties, self.outbox, self.metrics = Duties(), Outbox(db, library), Metrics()
         self._chats: WeakValueDictionary[tuple[str, str], Chat] = WeakValueDictionary()
         self._warm: LRUCache[tuple[str, str], Chat] = LRUCache(WARM_BYTES, getsizeof=lambda chat: chat.weight + 4096)
@@ -53,20 +60,61 @@ class Executor:
         self._chores: set[asyncio.Task[None]] = set()
 
     def feed(self, run_id: str) -> Feed:
-        feed = self._feeds[run_id] = self._feeds.get(run_id) or Feed(self.db, run_id)
+        feed = self._feeds[run_id] = self._feeds.get(run_id) or self._new_feed(run_id)
         if self.draining and run_id not in self.loaded:
             feed.close()
         return feed
 
+    def _new_feed(self, run_id: str) -> Feed:
+        return Feed(self.db, run_id)
+
+    async def is_present(self, who: Presence, run_id: str) -> bool:
+        """Whether anyone is watching the run, or is the client whose leaving would abandon it."""
+        return self._is_here(who, run_id)
+
+    def _is_here(self, who: Presence, run_id: str) -> bool:
+        return run_id in self.attended if who == "client" else bool((feed := self._feeds.get(run_id)) and feed.watched)
+
+    async def order(self, order: "Order") -> Any:
+        """It is carried out whole, whatever happens to the caller."""
+        return await asyncio.shield(self.carry_out(order))
+
+    async def carry_out(self, order: "Order") -> Any:
+        async with self.hold(order.owner, order.chat_id) as chat:
+            return await order.carry_out(self, chat)
+
+    def view(self, owner: str, chat_id: str) -> AbstractAsyncContextManager[Chat]:
+        """The chat, only to be read."""
+        return self.hold(owner, chat_id)
+
+    @asynccontextmanager
+    async def working(self, duties: Mapping[Name, Duty]) -> AsyncIterator[None]:
+        """Go on with what was left unfinished, and keep the duties."""
+        keeping = asyncio.create_task(self.duties.keep(duties))
+        try:
+            await self.resume_all()
+            yield
+        finally:
+            keeping.cancel()
+
+    async def announce_reload(self) -> None:
+        """So that any other replicas read the operator's files again too."""
+
+    async def check(self) -> None:
+        """Raises unless a new run could be taken."""
+        if self.draining:
+            raise Unavailable("The gateway is shutting down. Try again in a moment.")
+        await self.db.read(marks.FIND, name="")
+
     @property
     def guardrails(self) -> Guardrails:
-        return self._library.guardrails
+        return self.library.guardrails
 
     def link(self, request_id: str) -> str:
-        return link_to(str(self._settings.public_url or self._settings.url).rstrip("/"), request_id)
+        return link_to(str(self.settings.public_url or self.settings.url).rstrip("/"), request_id)
 
     def meter(self, account: Account, owner: str, agent: str) -> Meter:
-        config = self._library.catalog.config
+        config = self.library.catalog.config
         return Meter(self.team.ledger, account, owner, agent, config.budgets, config.prices)
 
     @asynccontextmanager
@@ -86,7 +134,7 @@ class Executor:
     async def load(self, chat: Chat, run_id: str) -> LoadedRun:
         if run_id not in self.loaded:
             (row,) = await self.db.read(runs.FIND, id=run_id, owner=chat.owner)
-            catalog = self._library.pinned(chat.owner, row.specs)
+            catalog = self.library.pinned(chat.owner, row.specs)
             run = self.loaded[run_id] = await LoadedRun.restore(self, chat, catalog, row)
             if problem := self.unstored_failures.get(run_id):  # its watchers were told, so nothing may revive it
                 run.end("failed", error=problem)
@@ -127,6 +175,7 @@ class Executor:
 
     async def _drive(self, run: LoadedRun) -> None:
         tracing.current_run.set(run.id)
+        patient.set(True)
         about = {"narthex.run.id": run.id, "gen_ai.conversation.id": run.chat.id, "enduser.id": run.chat.owner}
         try:
             with tracing.span(
@@ -187,7 +236,7 @@ class Executor:
             self.chore(self._finish(run, cancel=True))
         if run.unload_timer:
             run.unload_timer.cancel()
-        patience = self._settings.unload_seconds if len(self.loaded) < CROWD else 0
+        patience = self.settings.unload_seconds if len(self.loaded) < CROWD else 0
         run.unload_timer = asyncio.get_running_loop().call_later(patience, lambda: self.chore(self._park(run)))
 
     async def _park(self, run: LoadedRun) -> None:
@@ -205,7 +254,8 @@ class Executor:
             return
         run.chat.stale = True
         run.interrupt()
-        if run.task and run.stored_status == "running" and run.id not in self.unstored_failures:
+        is_lost = run.task and run.stored_status == "running" and not isinstance(error, Unavailable)
+        if is_lost and run.id not in self.unstored_failures:
             problem = self.unstored_failures[run.id] = Problem(StorageError.code, str(error))
             # The one event that is sent before it is stored: a watcher must not wait for a disk to be emptied.
             ending = RunFinished("failed", None, problem, run.usage)
@@ -218,6 +268,7 @@ class Executor:
             self.chore(self._resume(row.owner, row.chat_id))
 
     async def _resume(self, owner: str, chat_id: str, after: float = 0) -> None:
+        patient.set(True)
         await asyncio.sleep(after)
         async with self.hold(owner, chat_id) as chat:
             await self.advance(chat)
@@ -236,17 +287,19 @@ class Executor:
         """Give working runs a moment to finish, and leave the rest for the next start."""
         self.draining = True
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._settings.drain_seconds):
+            async with asyncio.timeout(self.settings.drain_seconds):
                 while any(run.task and run.status == "running" for run in self.loaded.values()):  # noqa: ASYNC110
                     await asyncio.sleep(0.05)
-        await asyncio.gather(*(self._stop(run) for run in list(self.loaded.values())))
+        self.db.writer.give_up_waiting()
+        await asyncio.gather(*map(self.unload_all, {run.chat for run in self.loaded.values()}))
         for task in self._chores:
             task.cancel()
         for feed in list(self._feeds.values()):
             feed.close()
         self.changes.close()
 
-    async def _stop(self, run: LoadedRun) -> None:
-        async with run.chat.lock:
-            await self._unload(run)
-            run.chat.stale = True
+    async def unload_all(self, chat: Chat) -> None:
+        async with chat.lock:
+            for run in self._loaded_in(chat):
+                await self._unload(run)
+            chat.stale = True

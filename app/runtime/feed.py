@@ -12,7 +12,7 @@ from sqlalchemy import Row
 
 from app.core.events import AgentStarted, Event, Logged, Planned, Position, RunFinished, StepFinished, StepStarted
 from app.db import runs
-from app.db.database import Database
+from app.db.database import Database, patient
 
 KEPT = 256
 OUTLINE = tuple(f'{{"type":"{kind.type}"' for kind in (StepStarted, StepFinished, AgentStarted, Planned))
@@ -26,50 +26,57 @@ class Feed:
     def __init__(self, db: Database, run_id: str) -> None:
         self._db, self._run_id = db, run_id
         self._recent: list[Logged] = []
-        self._floor: Position | None = None  # every event after this one is in `_recent`
+        """The latest events, with none missing between them."""
         self._news = asyncio.Event()
+        self._doubts = 0
         self._closed = False
         self._watchers = 0
-        self._expecting = False
+        self.expects_watcher = False
 
     @property
     def watched(self) -> bool:
-        return self._expecting or self._watchers > 0
-
-    def expect_watcher(self) -> None:
-        self._expecting = True
-
-    def begin(self, attempt: int) -> None:
-        self._recent, self._floor = [], Position(attempt if attempt > 1 else 0)
+        return self.expects_watcher or self._watchers > 0
 
     def publish(self, logged: Logged) -> None:
+        if self._recent and not _follows(logged.position, self._recent[-1].position):
+            if logged.position <= self._recent[-1].position:  # from a worker that has been replaced
+                return
+            self._recent = []
         self._recent.append(logged)
         self._closed = self._closed or isinstance(logged.event, RunFinished)
         self._wake()
 
-    def trim(self, stored: Position) -> None:
-        if (surplus := bisect_right(self._recent, stored, key=position_of) - KEPT) > KEPT:
-            self._floor = self._recent[surplus - 1].position
+    def stored(self, position: Position) -> None:
+        """The log is on disk as far as this."""
+        if (surplus := bisect_right(self._recent, position, key=position_of) - KEPT) > KEPT:
             del self._recent[:surplus]
+
+    def doubt(self) -> None:
+        """The log may have events that were never published here."""
+        self._doubts += 1
+        self._wake()
 
     def close(self) -> None:
         """Nothing more is coming, so end each watch once it has caught up."""
         self._closed = True
-        self._wake()
+        self.doubt()
 
     def _wake(self) -> None:
         self._news.set()
         self._news = asyncio.Event()
 
     async def watch(self, after: Position) -> AsyncGenerator[list[Logged]]:
-        self._watchers, self._expecting = self._watchers + 1, False
+        self._watchers, self.expects_watcher, allayed = self._watchers + 1, False, self._doubts
         try:
             while True:
-                news, floor, closed = self._news, self._floor, self._closed
-                batch = await self._stored(after) if floor is None or after < floor else []
-                if not batch and floor is not self._floor:
-                    continue
-                if batch := batch or self._recent[bisect_right(self._recent, after, key=position_of) :]:
+                news, closed, doubts = self._news, self._closed, self._doubts
+                ahead = batch = self._recent[bisect_right(self._recent, after, key=position_of) :]
+                in_step = _follows(ahead[0].position, after) if ahead else self._recent and doubts == allayed
+                if not in_step and not (batch := await self._stored(after)):
+                    allayed = doubts
+                    # The rest of an earlier attempt was lost with it. Any other gap will be stored soon.
+                    batch = ahead if ahead and (closed or ahead[0].position.number == 1) else []
+                if batch:
                     yield batch
                     if isinstance(batch[-1].event, RunFinished):
                         return
@@ -84,13 +91,21 @@ class Feed:
     async def outline(self) -> list[Logged]:
         found, after = list[Logged](), Position()
         while rows := await self._db.read(runs.EVENTS, run=self._run_id, **after._asdict()):
-            found += (_parsed(position, line) for position, line in _lines(rows) if line.startswith(OUTLINE))
+            found += (parsed(position, line) for position, line in _lines(rows) if line.startswith(OUTLINE))
             after = Position(rows[-1].attempt, rows[-1].last)
         return found
 
     async def _stored(self, after: Position) -> list[Logged]:
-        rows = await self._db.read(runs.EVENTS, run=self._run_id, **after._asdict())
-        return [_parsed(position, line) for position, line in _lines(rows) if position > after]
+        before = patient.set(True)  # a stream waits for the database, as its run does
+        try:
+            rows = await self._db.read(runs.EVENTS, run=self._run_id, **after._asdict())
+        finally:
+            patient.reset(before)
+        return [parsed(position, line) for position, line in _lines(rows) if position > after]
+
+
+def _follows(position: Position, last: Position) -> bool:
+    return position == (last.attempt or 1, last.number + 1)
 
 
 def _lines(rows: Sequence[Row[Any]]) -> Iterator[tuple[Position, str]]:
@@ -100,6 +115,6 @@ def _lines(rows: Sequence[Row[Any]]) -> Iterator[tuple[Position, str]]:
             yield Position(row.attempt, number), line
 
 
-def _parsed(position: Position, line: str) -> Logged:
+def parsed(position: Position, line: str) -> Logged:
     fields = json.loads(line)
     return Logged(position, fields["step"], EVENT.validate_python(fields), line)

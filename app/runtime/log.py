@@ -52,7 +52,7 @@ class Log:
         self._stream: object = None
         self._held: tuple[str, Delta] | None = None
         self._frame_ends = self._arrived = 0.0
-        feed.begin(attempt)
+        self._accepted = attempt > 1
 
     def check_open(self) -> None:
         if self.sealed:  # a step that ignored its cancellation
@@ -108,6 +108,11 @@ class Log:
         self._unstored.append(dumps({"type": event.type, "step": step, **vars(event), **more}))
         return Logged(self.position, step, event, self._unstored[-1])
 
+    def store_deltas(self) -> None:
+        """Now, for a watcher that came too late to hear them."""
+        if self._unstored and not self.sealed:
+            self.commit_soon()
+
     def _commit_later(self) -> None:
         self._batch_timer = self._batch_timer or self._loop.call_later(BATCH_SECONDS, self.commit_soon)
 
@@ -143,7 +148,7 @@ class Log:
             writes.append(Write(runs.ADD_EVENTS, self._identity | lines))
         self._writes, self._unstored = [], []
         try:
-            await self._db.write(*writes)
+            await self._db.write(*writes, accepted=self._accepted)
         except NarthexError as error:
             self._failure = error
             self._on_failure(error)
@@ -151,4 +156,5 @@ class Log:
         while self._unsent and (self._unsent[0].position <= position or isinstance(self._unsent[0].event, Delta)):
             self._feed.publish(logged := self._unsent.popleft())
             self._witness.stored(logged.event)
-        self._feed.trim(position)
+        self._accepted = True
+        self._feed.stored(position)

@@ -178,7 +178,7 @@ class LoadedRun:
         if self.ending:
             values |= {"output": self.ending.output, "error": self.ending.error, "specs": None, "frontend": None}
         # The head may point at messages that only the front run is about to store.
-        chat = self.chat.save() if self.chat.front == self.id else []
+        chat = [*self.chat.fence, *(self.chat.save() if self.chat.front == self.id else ())]
         if self.stored_status:
             return [*chat, Write(runs.CHANGE, {"run": self.id, **values})]
         names = {"id": self.id, "chat_id": self.chat.id, "agent": self.agent, "created_at": values["updated_at"]}

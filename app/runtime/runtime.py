@@ -1,11 +1,12 @@
 """The one container. Protocols start, watch, decide and cancel runs through it."""
 
 import asyncio
-from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from sqlalchemy import Row
@@ -16,23 +17,23 @@ from app.catalog.catalog import Catalog
 from app.catalog.entry import check
 from app.catalog.library import Library
 from app.core import tracing
-from app.core.encoding import Json, digest, well_formed
-from app.core.errors import Blocked, Conflict, NotFound
-from app.core.events import ENDINGS, Logged, Problem, Status, Usage
+from app.core.encoding import Json, digest, new_id, well_formed
+from app.core.errors import Blocked, ConfigError, Conflict, NotFound
+from app.core.events import ENDINGS, Logged, Position, Problem, Status, Usage
 from app.core.identity import Identity
 from app.core.settings import Settings
 from app.db import chats, runs, spending
 from app.db.database import Database, open_database
 from app.db.writer import Write
 from app.flow.outline import StepView, outline
-from app.knowledge.documents.document import CHAT
 from app.runtime.account import CHARGE, ChoreAccount
-from app.runtime.admission import Admission, RunRequest, Ticket
+from app.runtime.admission import RunRequest, Ticket
 from app.runtime.approvals import ApprovalManager
 from app.runtime.chat import Chat, searchable
 from app.runtime.duties import Duty, Name
 from app.runtime.executor import Executor
 from app.runtime.firing import fire_due
+from app.runtime.orders import Admit, Cancel, Discard, Rename
 from app.runtime.retention import sweep
 from app.runtime.schedules import Schedules
 from app.runtime.scheduling import schedule_tool
@@ -71,27 +72,28 @@ class Runtime:
         library.redact.learn([self.team.secret.value])
         library.canary = self.team.secret.hash("canary")[:16]
         library.reserve, library.pool.vault = self._reserve, self.team.vault
-        self._executor = Executor(settings, db, library, self.team)
+        kind = import_module("app.runtime.cluster.executor").ClusterExecutor if db.shared else Executor
+        self._executor: Executor = kind(settings, db, library, self.team)
         self.changes, self.metrics = self._executor.changes, self._executor.metrics
         self.schedules = Schedules(db, self.team.audit, self._executor.duties)
         library.toolbox.offer(schedule_tool(self.schedules))
         self.approvals = ApprovalManager(db, self._executor)
         self.webhooks = Webhooks(db)
-        self._attended: Counter[str] = Counter()
 
     @classmethod
     @asynccontextmanager
     async def open(cls, settings: Settings, library: Library) -> AsyncIterator["Runtime"]:
         async with AsyncExitStack() as stack:
-            db = await stack.enter_async_context(open_database(settings.database_path))
+            if (clustered := bool(settings.temporal_address)) and not find_spec("temporalio"):
+                raise ConfigError("NARTHEX_TEMPORAL_ADDRESS needs temporalio. Install narthex[cluster].")
+            db = await stack.enter_async_context(open_database(settings.database, shared=clustered))
             runtime = cls(settings, db, library)
             await stack.enter_async_context(library.open())
             await stack.enter_async_context(library.open_knowledge(db))
-            stack.push_async_callback(runtime.drain)
             if library.resumes:
+                await stack.enter_async_context(runtime._executor.working(runtime._duties))
                 await runtime._adopt("")
-                stack.callback(asyncio.create_task(runtime._executor.duties.keep(runtime._duties)).cancel)
-                await runtime._executor.resume_all()
+            stack.push_async_callback(runtime.drain)
             yield runtime
 
     @property
@@ -103,6 +105,10 @@ class Runtime:
             "retention": partial(sweep, self),
         }
 
+    async def check(self) -> None:
+        """Raises unless a new run could be taken."""
+        await self._executor.check()
+
     async def drain(self) -> None:
         await self._executor.drain()
 
@@ -110,6 +116,7 @@ class Runtime:
         """Read the operator's files again, and give the servers that were started, restarted and stopped."""
         changes = await self.library.reload()
         await self._adopt(by.owner)
+        await self._executor.announce_reload()
         return changes
 
     async def _adopt(self, actor: str) -> None:
@@ -132,7 +139,12 @@ class Runtime:
                 if (routed := catalog.route(request.agent, request.messages[-1].text)) != request.agent:
                     request = replace(request, agent=routed)
                 await check(catalog, request.agent, request.frontend, request.messages[-1])
-            return await asyncio.shield(Admission(self.settings, self._executor, catalog, request).admit())
+            request.trace = tracing.traceparent() if tracing.is_on() else None
+            # A retry that names no chat must meet its first try in the same one.
+            chat_id = request.chat_id or request.key or new_id()
+            order = Admit(owner=request.owner, chat_id=chat_id, request=request, specs=catalog.source)
+            run_id, chat_id, after = await self._executor.order(order)
+            return Ticket(run_id, chat_id, Position(*after))
 
     async def _screened(self, request: RunRequest) -> RunRequest:
         if request.step == DIRECT:  # it is guarded as the tool call that it is
@@ -171,38 +183,33 @@ class Runtime:
         return await asyncio.to_thread(outline, root, await self.outline(run.id), charges)
 
     async def cancel(self, owner: str, run_id: str) -> RunView:
-        return await asyncio.shield(self._cancel(owner, run_id))
-
-    async def _cancel(self, owner: str, run_id: str) -> RunView:
-        async with self._executor.hold(owner, (await self._row(owner, run_id)).chat_id) as chat:
-            if run_id in chat.runs:
-                await self._executor.cancel(chat, run_id)
-                await self._executor.advance(chat)
+        if (row := await self._row(owner, run_id)).status not in ENDINGS:
+            await self._executor.order(Cancel(owner=owner, chat_id=row.chat_id, run_id=run_id))
         run = await self.run(owner, run_id)
         if run.status != "cancelled":
             raise Conflict(f"The run had already {run.status}.")
         return run
 
-    def watched(self, run_id: str) -> bool:
-        return self._executor.feed(run_id).watched
+    async def watched(self, run_id: str) -> bool:
+        return await self._executor.is_present("watcher", run_id)
 
     @contextmanager
     def attending(self, run_id: str) -> Iterator[None]:
         """For a client whose run is to be abandoned when it has gone."""
-        self._attended.update([run_id])
+        self._executor.attended.update([run_id])
         try:
             yield
         finally:
-            self._attended.subtract([run_id])
-            if not self._attended[run_id]:
-                del self._attended[run_id]
+            self._executor.attended.subtract([run_id])
+            if not self._executor.attended[run_id]:
+                del self._executor.attended[run_id]
 
     def abandon(self, owner: str, run_id: str, after: float = 0) -> None:
         """The run's client has gone. Cancel it, unless another is attending by then or it is we who are stopping."""
 
         async def cancel() -> None:
             await asyncio.sleep(after)
-            if not self._executor.draining and run_id not in self._attended:
+            if not self._executor.draining and not await self._executor.is_present("client", run_id):
                 with suppress(Conflict, NotFound):
                     await self.cancel(owner, run_id)
 
@@ -266,28 +273,25 @@ class Runtime:
 
     @asynccontextmanager
     async def chat(self, owner: str, chat_id: str) -> AsyncIterator[Chat]:
-        async with self._executor.hold(owner, chat_id) as chat:
+        """To be read."""
+        async with self._executor.view(owner, chat_id) as chat:
             if not chat.stored:
-                raise NotFound(f"No chat '{chat_id}'. GET /chats lists them.")
+                raise _no_chat(chat_id)
             yield chat
 
-    async def rename(self, chat: Chat, title: str) -> None:
-        await self.db.write(Write(chats.CHANGE, {"chat": chat.key, "title": title}))
-        chat.title = title
-        self.changes.announce(chat.owner, "chats")
+    async def summary(self, owner: str, chat_id: str) -> Row[Any]:
+        """The chat's own row."""
+        if not (row := await self.db.first(chats.FIND, owner=owner, id=chat_id)):
+            raise _no_chat(chat_id)
+        return row
+
+    async def rename(self, owner: str, chat_id: str, title: str) -> None:
+        await self._executor.order(Rename(owner=owner, chat_id=chat_id, title=title))
 
     async def discard(self, owner: str, chat_id: str, idle_since: float | None = None) -> None:
-        """Delete the chat, if it is still there and, given a time, nothing has happened in it since."""
-        async with self._executor.hold(owner, chat_id) as chat:
-            if chat.stored and not (idle_since and (chat.runs or chat.updated_at >= idle_since)):
-                await self.delete(chat)
+        """Cancel the chat's runs and delete it, if it is there and, given a time, nothing has happened in it since."""
+        await self._executor.order(Discard(owner=owner, chat_id=chat_id, idle_since=idle_since))
 
-    async def delete(self, chat: Chat) -> None:
-        """Cancel its runs, then remove it with them and with all that came from it."""
-        for run_id in list(chat.runs):
-            await self._executor.cancel(chat, run_id)
-        await self.library.knowledge.memories.forget_chat(chat.owner, chat.id)
-        removal = Write(chats.DELETE, {"chat": chat.key})
-        await self.library.documents.delete_collection(chat.owner, CHAT + chat.id, removal)
-        chat.clear()
-        self.changes.announce(chat.owner, "chats")
+
+def _no_chat(chat_id: str) -> NotFound:
+    return NotFound(f"No chat '{chat_id}'. GET /chats lists them.")

@@ -62,7 +62,7 @@ def span_of(budget: Budget, owner: str) -> Json:
 
 def entry(owner: str, agent: str, model: str, usage: Usage) -> Write:
     place = {"owner": owner, "tenant": tenant_of(owner), "day": day_of(time.time()), "agent": agent, "model": model}
-    return Write(spending.ADD, place | {name: getattr(usage, name) for name in spending.AMOUNTS})
+    return Write(spending.ADD, place | {name: getattr(usage, name) for name in spending.AMOUNTS}, contended=True)
 
 
 class Ledger:

@@ -14,6 +14,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import httpx2
+import psycopg
 import yaml
 
 from tests.support.model import call, script
@@ -121,12 +122,17 @@ class Stream:
 
 
 class Gateway:
+    backing = dict
+    """Gives the variables for a new gateway's database."""
+
     def __init__(self, folder, model, config=None, servers=None, env=None, command=(NARTHEX, "serve"), files=None):
         self.folder, self.model, self.port, self.command = folder, model, free_port(), list(command)
         self.url, self.process = f"http://127.0.0.1:{self.port}", None
         provider = {"OPENAI_BASE_URL": f"{model.url}/v1", "OPENAI_API_KEY": API_KEY}
         ours = {"NARTHEX_MODEL": "openai-chat:scripted", "NARTHEX_TOKEN": TOKEN}
-        ours |= {"NARTHEX_OFFLINE": "1", "HF_HUB_CACHE": str(folder / "no-models")}
+        ours |= {"NARTHEX_OFFLINE": "1", "HF_HUB_CACHE": str(folder / "no-models")} | (
+            {} if "NARTHEX_DATABASE_URL" in (env or {}) else Gateway.backing()
+        )
         self.env = {k: v for k, v in (clean_environment() | provider | ours | (env or {})).items() if v is not None}
         self._sign_in(TOKEN)
         self.configure({"approvals": RULES} | (config or {}), {"t": STDIO_SERVER} if servers is None else servers)
@@ -164,6 +170,10 @@ class Gateway:
         return subprocess.run(command, cwd=self.folder, env=self.env | reach | env, capture_output=True, text=True)
 
     def sql(self, statement, *values):
+        if (url := self.env.get("NARTHEX_DATABASE_URL", "")).startswith("postgres"):
+            with psycopg.connect(url) as connection:
+                cursor = connection.execute(statement.replace("?", "%s"), values)
+                return cursor.fetchall() if cursor.description else []
         with closing(sqlite3.connect(self.folder / ".narthex/narthex.db", timeout=10)) as database, database:
             return database.execute(statement, values).fetchall()
 

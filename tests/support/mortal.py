@@ -21,12 +21,12 @@ WHEN, PORT, LIVES = sys.argv[1], int(sys.argv[3]), Path("lives")
 commit = Writer._commit
 
 
-def commit_and_die(writer, connection, jobs):
+def commit_and_die(writer, jobs):
     lines = [line for job in jobs for write in job.writes for line in write.values.get("lines", "").splitlines()]
     boundaries = {f"{e['type']}:{e['step']}" for e in map(json.loads, lines) if e["type"].startswith("step_")}
     new = boundaries.difference(LIVES.read_text().split())
     if WHEN == "after" or not new:
-        commit(writer, connection, jobs)
+        commit(writer, jobs)
     if new:
         with LIVES.open("a") as file:
             print(*new, file=file)

@@ -114,9 +114,8 @@ class Agent:
         return acp.ListSessionsResponse(sessions=sessions, next_cursor=more)
 
     async def delete_session(self, session_id: str, **_: Any) -> acp.DeleteSessionResponse:
-        with _refusing(), suppress(NotFound):
-            async with self._runtime.chat(self._owner, client_id("sessionId", session_id)) as chat:
-                await self._runtime.delete(chat)
+        with _refusing():
+            await self._runtime.discard(self._owner, client_id("sessionId", session_id))
         self._modes.pop(session_id, None)
         return acp.DeleteSessionResponse()
 

@@ -75,7 +75,7 @@ class Joining:
     async def _ask(self, request: RunRequest, identical: list[Labelled]) -> Joined:
         runtime, before = self.caller.runtime, await self._turn_before()
         self.body.question()
-        if not self.idempotency_key and (same := self._rejoinable(identical)):
+        if not self.idempotency_key and (same := await self._rejoinable(identical)):
             preface = self._undelivered(before) if before and before.run.id != same.run.id else ""
             return Joined(Ticket(same.run.id, same.run.chat_id), preface=preface)
         with suppress(Conflict, NotFound):  # someone else with the same history is busy in the chat, or it has gone
@@ -85,11 +85,11 @@ class Joining:
             return Joined(Ticket(ticket.run_id, ticket.chat_id))  # from the start, if its key has steered a run
         return Joined(await runtime.submit(replace(request, chat_id=None, follows=None)))
 
-    def _rejoinable(self, identical: list[Labelled]) -> Labelled | None:
+    async def _rejoinable(self, identical: list[Labelled]) -> Labelled | None:
         now = time.time()
         for found in identical:
             run = found.run
-            if run.status in LIVE and not self.caller.runtime.watched(run.id):
+            if run.status in LIVE and not await self.caller.runtime.watched(run.id):
                 return found
             if found.owed and run.status != "cancelled" and now - run.updated_at < OWED_SECONDS:
                 return found
