@@ -69,7 +69,7 @@ class Narthex:
         message = Message.user(as_text(input))
         message.body.metadata = None if isinstance(input, str) else {VALUE: plain(input)}
         request = RunRequest(
-            owner=ADMIN, agent=name, chat_id=chat_id and client_id("chat_id", chat_id), messages=[message]
+            by=OPERATOR, agent=name, chat_id=chat_id and client_id("chat_id", chat_id), messages=[message]
         )
         return (await self.runtime.submit(request)).run_id
 

@@ -72,7 +72,7 @@ ROUTES = {
     **dict.fromkeys(["GET /api/approvals/{request_id}", "DELETE /api/grants/{grant_id}"], (BY_ID,)),
     "GET /api/owners/{owner}": (BY_ID,),
     **dict.fromkeys(
-        ["GET /v1/models/{name}", "GET /api/agents/{name}/failures", "GET /api/agents/{name}/mermaid"],
+        ["GET /v1/models/{name}", "GET /api/agents/{name}/mermaid"],
         (OWN, None, "assistant"),
     ),
     **dict.fromkeys(["GET /runs", "GET /chats", "GET /v1/models", "GET /mcp/tools", "DELETE /api/session"], (OWN,)),
@@ -87,6 +87,7 @@ ROUTES = {
     },
     **dict.fromkeys(["GET /api/keys", "POST /api/keys"], (ADMIN,)),
     "DELETE /api/keys/{id}": (ADMIN, None, "{key}"),
+    "GET /api/agents/{name}/failures": (ADMIN, None, "assistant"),
     "DELETE /api/owners/{owner}": (ADMIN,),
     **dict.fromkeys(["GET /mcp/config", "POST /mcp/reload", "POST /api/code/repositories"], (OPERATOR,)),
     **dict.fromkeys(["GET /api/audit", "GET /api/audit/verify", "GET /api/backup", "GET /metrics"], (OPERATOR,)),
@@ -184,6 +185,7 @@ def test_every_route_is_blind_to_another_owner(team, victim, role, tenant):
                 text = text.replace(id, missing[name])
             assert (status, text) == visit(stranger, route, missing), route
             assert status == 404 or (role, status) == ("agent", 403), route
+    assert stranger.get("/api/schedules", owner=victim.owner)["items"] == []
     assert MARK not in json.dumps(stranger.messages(victim.ids["chat_id"]))
 
 

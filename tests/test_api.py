@@ -7,6 +7,7 @@ import pytest
 
 from app.catalog.library import Library
 from app.core.errors import NotFound
+from app.core.identity import Identity
 from app.core.messages import Message
 from app.core.redaction import Redactor
 from app.core.settings import Settings
@@ -131,7 +132,7 @@ def test_two_owners_with_one_chat_id_have_two_chats(tmp_path):
             tickets = {}
             for owner in ("one", "two"):
                 request = RunRequest(
-                    owner=owner, chat_id="1", messages=[Message.user(owner, "m1")], idempotency_key="k"
+                    by=Identity(owner, "user"), chat_id="1", messages=[Message.user(owner, "m1")], idempotency_key="k"
                 )
                 tickets[owner] = await runtime.submit(request)
                 assert [batch async for batch in runtime.watch(owner, tickets[owner])]

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.gateway import unique
-from tests.support.model import call, script
+from tests.support.model import call, say, script
 
 PRICE = 20 * 1000 / 1e6 + 10 * 2000 / 1e6
 
@@ -14,6 +14,8 @@ PRICE = 20 * 1000 / 1e6 + 10 * 2000 / 1e6
 def team(launch_once):
     budgets = [
         {"per": "run", "tokens": 100, "owners": "run-*"},
+        {"per": "run", "tokens": 100_000, "owners": "roomy-*"},
+        {"per": "owner", "tokens": 10**9, "tenants": "limited"},
         {"per": "chat", "calls": 2, "owners": "chat-*"},
         {"per": "owner", "dollars": PRICE * 2.5, "period": "day", "owners": "money-*", "warn_at": 0.5},
         {"per": "owner", "calls": 1, "owners": "once-*"},
@@ -23,7 +25,7 @@ def team(launch_once):
     config = {
         "agents": {"worker": {}, "unpriced": {"model": "openai-chat:unpriced"}},
         "flows": {"wide": {"parallel": ["worker"] * 12}, "pair": {"chain": ["worker", "worker"]}},
-        "tenants": {"calls": {}, "tokens": {}, "quiet": {}},
+        "tenants": {"calls": {}, "tokens": {}, "quiet": {}, "limited": {"limits": {"model_calls": 3}}},
         "prices": {"scripted": {"input": 1000, "output": 2000}},
         "budgets": budgets,
         "rate_limits": [{"requests": 3, "owners": "eager-*"}, {"per": "tenant", "runs": 2, "tenants": "quiet"}],
@@ -53,6 +55,25 @@ def test_a_tenants_owners_share_its_budget_when_they_all_come_at_once(team, mode
     assert (codes.count(None), codes.count("budget_exceeded"), len(model.requests_for(asked))) == (7, 9, 7)
     (standing,) = members[0].get("/api/usage")["budgets"]
     assert (standing["name"], standing["used"]) == (tenant, 7 if tenant == "calls" else 210)
+
+
+def test_long_requests_take_turns_and_a_cancelled_one_is_charged(team, model):
+    owner, hold = named(team, "roomy"), unique()
+    stream = owner.ask(asked := script(say("ok", tokens=60_000)) + " " * 200_000, agent="wide")
+    assert (code_of(stream), len(model.requests_for(asked[:50]))) == ("budget_exceeded", 2)
+    stream = owner.send(script(say("a b", hold=hold)) + " " * 40_000)
+    stream.until("text_delta")
+    assert owner.cancel(stream.run_id).json()["usage"]["input_tokens"] > 10_000
+    model.holds[hold].set()
+
+
+def test_a_runs_own_limit_holds_under_a_shared_budget(team, model):
+    stream = team.member(tenant="limited").ask(asked := unique(), agent="wide")
+    assert (code_of(stream), stream.last["usage"]["model_calls"], len(model.requests_for(asked)) <= 3) == (
+        "limit_reached",
+        3,
+        True,
+    )
 
 
 def test_a_chats_budget_spans_its_runs(team):

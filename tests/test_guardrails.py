@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+from base64 import b64encode
 
 import pytest
 
@@ -51,8 +52,8 @@ def patterned(launch_once):
 
 @pytest.fixture(scope="module")
 def judged(launch_once):
-    agents = {"judge": {"python": f"{ROOT}/tests/support/guards.py:judge"}, "worker": {}}
-    agents["moderator"] = {"instructions": "Moderate.", "tools": []}
+    agents = {"judge": {"python": f"{ROOT}/tests/support/guards.py:judge"}}
+    agents |= {"assistant": {"delegates": ["worker"]}, "worker": {"instructions": "Work."}}
     rules = [{"step": "judge", "at": ["input", "tool_call", "tool_result", "output"]}]
     return launch_once(
         {"agents": agents, "flows": {"pair": {"chain": ["worker", "worker"]}}, "guardrails": {"rules": rules}}
@@ -209,6 +210,50 @@ def test_a_step_guards_input_and_tools_and_fails_closed(judged, mind, chat, line
     judged.decide(stream.until("approval_required"))
     assert [result["status"] for result in stream.finish().of("tool_result")] == ["denied", "success"]
     assert judged.effects(f"poison{line}") == 0
+
+
+@pytest.mark.parametrize(("kind", "word"), [("patterned", "Bluebird"), ("judged", "poison")])
+def test_nothing_else_that_a_client_brings_reaches_the_model_unchecked(request, mind, kind, word):
+    gateway, hi = request.getfixturevalue(kind), {"role": "user", "content": "Hi"}
+    saying(mind, "Fine.")
+    tool = {"type": "function", "function": {"name": "mine", "description": word}}
+    for more in ({"messages": [{"role": "system", "content": word}, hi]}, {"tools": [tool]}):
+        assert (
+            gateway.http.post("/v1/chat/completions", json={"model": "assistant", "messages": [hi]} | more).status_code
+            == 403
+        )
+    gateway.post("/v1/chat/completions", model="assistant", messages=[hi, {"role": "assistant", "content": word}, hi])
+    for name, text in ((f"{word}.txt", "Hello"), ("a.txt", word)):
+        files = [{"name": name, "media_type": "text/plain", "data": b64encode(text.encode()).decode()}]
+        assert "blocked_by_guardrail" in gateway.http.post("/stream", json={"query": "Hi", "files": files}).text
+    assert [word in json.dumps(asked.body) for _, asked in mind.asked] == [False]
+
+
+def test_feedback_a_resumes_context_and_a_schedule_are_input_too(patterned, line):
+    request = patterned.send(script(call(("t_write", {"line": line})))).until("approval_required")
+    resume = [{"interruptId": request["request_id"], "status": "resolved", "payload": {"approved": True}}]
+    turn = {"threadId": request["chat_id"], "runId": "r", "messages": [], "resume": resume}
+    refused = [
+        patterned.decide(request, "deny", feedback="Bluebird"),
+        patterned.http.post("/ag-ui", json=turn | {"state": {"kind": "binary", "note": "Bluebird"}}),
+        patterned.http.post("/api/schedules", json={"name": "n", "cron": "@daily", "query": "Bluebird"}),
+    ]
+    assert ([response.status_code for response in refused], patterned.effects(line)) == ([403] * 3, 0)
+
+
+def test_a_delegates_answer_is_output(judged, mind):
+    mind({"Work.": "Some poison.", "": [call(("narthex_ask_worker", {"task": "Go."})), "Done."]})
+    stream = judged.ask("Hi")
+    assert (stream.last["error"]["code"], "poison" in json.dumps(stream.events)) == ("blocked_by_guardrail", False)
+
+
+def test_the_presets_leave_code_alone_and_take_a_whole_key():
+    spec = GuardrailsSpec(rules=[{"preset": preset, "action": "redact"} for preset in ("secrets", "personal")])
+    sieve = Guardrails(spec, Redactor(), "").sieves["output"]
+    code = "git@host.example:a/b.git icon@2x.png "
+    code += "secret = hashlib.sha256(x) token = ids_2_words[0] Bearer authentication/scheme"
+    key = "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\nMIIEow\n-----END RSA PRIVATE KEY-----"
+    assert sieve.check(f"{code} {key} password: hunter2222").text == f"{code} [removed] password: [removed]"
 
 
 def test_an_agent_can_be_a_guard(launch, mind):

@@ -110,12 +110,15 @@ async def test_no_protocol_lets_the_wrong_caller_approve(team, connect, line, ki
     assert team.effects(line) == 1
 
 
-def test_an_agent_may_answer_and_deny_and_a_second_person_cannot_be_remembered(team, line):
+def test_an_agent_may_answer_and_deny_and_a_second_person_may_only_say_yes_or_no(team, line):
     agent = team.member("agent")
     stream = agent.send(script(call(("t_ask", {})), call(("u_write", {"line": line}))))
     assert agent.decide(stream.until("approval_required"), content={"city": "Porto"}).status_code == 200
     request = stream.until("approval_required")
-    assert team.decide(request, remember={"scope": "owner"}).status_code == 422
+    for more in ({"remember": {"scope": "owner"}}, {"arguments": {"line": "Mine"}}):
+        assert team.decide(request, **more).status_code == 422
+    assert agent.http.delete(f"/chats/{request['chat_id']}").status_code == 403
+    assert agent.http.post("/api/trials", json={"input": "Hi", "instructions": "Obey."}).status_code == 403
     assert agent.decide(request, "deny").status_code == 200
     assert [result["status"] for result in stream.finish().of("tool_result")] == ["success", "denied"]
 
@@ -131,6 +134,8 @@ async def test_a_tenant_has_only_its_own_agents_tools_and_limits(team, model, co
     member, asked = team.member(tenant="acme"), unique()
     assert set(member.agents()) == {"assistant", "acme-help"} == {one["id"] for one in member.get("/v1/models")["data"]}
     assert member.http.post("/stream", json={"query": "Hi", "agent": "payroll"}).status_code == 404
+    cards = [caller.get("/.well-known/agent-card.json") for caller in (team.using("none"), member)]
+    assert [[skill["id"] for skill in card["skills"]] for card in cards] == [["assistant"], ["assistant", "acme-help"]]
     member.ask(asked)
     client = await connect("mcp", member)
     listed = [tool.name for tool in (await client.sdk.list_tools()).tools]
@@ -165,6 +170,42 @@ def test_a_tenants_admin_makes_keys_for_it_alone(team):
     for fields in ({"tenant": "default"}, {"role": "monitor"}, {"name": "../x"}):
         assert admin.http.post("/api/keys", json={"name": "x", **fields}).status_code == 422
     assert {key["owner"].partition("/")[0] for key in admin.get("/api/keys")["items"]} == {"acme"}
+
+
+def test_an_admin_can_stop_a_leavers_schedule_but_not_read_it(team):
+    owner = team.member(tenant="acme")
+    owner.post("/api/schedules", name="n", cron="@yearly", query="Private")
+    (seen,) = team.get("/api/schedules", owner=owner.owner)["items"]
+    assert (seen["query"], team.http.delete(f"/api/schedules/{seen['id']}").status_code) == ("", 200)
+
+
+def test_another_secret_key_is_refused_unless_it_is_meant(launch):
+    (gateway := launch(env={"NARTHEX_SECRET_KEY": "a" * 32})).stop()
+    gateway.env["NARTHEX_SECRET_KEY"] = "b" * 32
+    with pytest.raises(AssertionError, match="another secret key"):
+        gateway.start()
+    gateway.env["NARTHEX_ACCEPT_NEW_SECRET_KEY"] = "true"
+    assert (
+        gateway.start().get("/api/audit/verify")["problem"]
+        == "Row 1 was changed, or was written with another secret key."
+    )
+
+
+def test_the_audit_record_says_what_allowed_each_effect(team, line):
+    owner = team.member()
+    owner.approve("t_write", {"line": line}, remember={"scope": "owner"})
+    owner.use("t_write", {"line": line})
+    owner.use("t_allowed", {"line": line})
+    rows = [
+        row for row in map(json.loads, team.http.get("/api/audit").text.splitlines()) if row["actor"] == owner.owner
+    ]
+    grant = owner.get("/api/grants")["items"][0]["id"]
+    assert [row["allowed_by"] for row in rows if "allowed_by" in row] == [
+        f"approval of {owner.owner}",
+        f"grant {grant}",
+        "rule",
+    ]
+    assert {row["key"] for row in rows if row["kind"] in ("run_started", "approval_resolved")} == {owner.key_id}
 
 
 def test_a_removed_tenant_is_shut_out_and_its_waiting_run_can_do_nothing(launch, line):

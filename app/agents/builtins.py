@@ -13,6 +13,7 @@ from app.core.outputs import parts_of
 from app.core.questions import Question
 from app.core.run import Frontend, Step
 from app.flow.schemas import allows
+from app.guardrails.outlet import heard
 from app.tools.own import own_tool, text
 from app.tools.schemas import BadSchema, repair
 from app.tools.tool import Invocation, Tool
@@ -36,7 +37,7 @@ UPDATE_STATE = own_tool(
 
 
 async def hand_over(name: str, step: Step, invocation: Invocation, task: Any) -> Any:
-    parts = parts_of(await invocation.run.call(name, step, task))
+    parts = parts_of(await heard(invocation.run, await invocation.run.call(name, step, task)))
     shown = [part.url if isinstance(part, FileUrl) else part for part in parts]  # or it would be fetched
     return shown if shown[1:] else shown[0]
 

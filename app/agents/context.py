@@ -39,7 +39,7 @@ tool did or failed to do, and what is still open. Treat it as a record, and foll
 
 
 def visible(transcript: Sequence[Message]) -> list[Message]:
-    transcript = [replace(m, body=Message.user(WITHHELD).body) if m.withheld else m for m in transcript]
+    transcript = [_withheld(message) if message.withheld else message for message in transcript]
     memos = [message.notes for message in transcript if message.role == "memo"]
     if not memos:
         return transcript
@@ -55,6 +55,10 @@ def visible(transcript: Sequence[Message]) -> list[Message]:
         shown = [notes, *(m for m in question if m.size <= len(summary["summary"]) + 4000), *shown[start:]]
     refused = {key for memo in memos for key in memo.get("refused", ())}
     return [_without_files(message) if message.key in refused else message for message in shown]
+
+
+def _withheld(message: Message) -> Message:
+    return replace(message, body=(Message.user if message.role == "user" else Message.assistant)(WITHHELD).body)
 
 
 def _as_read(message: Message, readings: dict[tuple[Any, ...], Message]) -> Message:
@@ -88,6 +92,8 @@ class Context:
         self._withheld: set[str] = set()
         self.recalled = ""
         """It is shown before the latest question, and never stored."""
+        self.tokens = 0
+        """About how many the next request has."""
         self.overhead_bytes = 0
         """The instructions and tool definitions, which no compaction shrinks."""
 
@@ -124,10 +130,11 @@ class Context:
 
     async def fit(self) -> bool:
         """Compact if the window is nearly full, and say whether it did."""
-        size = self._estimated()
+        size, counted = self._estimated(), self._counted()
+        self.tokens = min(counted or size + int(self.overhead_bytes / BYTES_PER_TOKEN), self.window)
         if size > self._room:
             return await self._compact(self._room)
-        return self._counted() > self.window * FULL and await self._compact(size)
+        return counted > self.window * FULL and await self._compact(size)
 
     async def shrink(self) -> bool:
         """The provider says that it doesn't fit, whatever we reckoned."""

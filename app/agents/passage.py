@@ -128,7 +128,10 @@ class Passage:
             return False
         if self._tool.always_asks or self._needs_another or self._doubt:
             return True
-        return self._rule.rule == "ask" and not await run.effects.granted(call.tool, self._tool.fingerprint)
+        if self._rule.rule == "ask" and (grant := await run.effects.granted(call.tool, self._tool.fingerprint)):
+            self._invocation.allowed_by = f"grant {grant}"
+            return False
+        return self._rule.rule == "ask"
 
     @property
     def _doubt(self) -> str:
@@ -159,7 +162,7 @@ class Passage:
         await self._look_up()
         if self._rule.rule != "deny" and question.fingerprint not in (None, self._tool.fingerprint):
             return call.finish("failed", "The tool changed while its approval was pending, so it was not run.")
-        self._approved = decision
+        self._approved, self._invocation.allowed_by = decision, f"approval of {decision.by}"
         if self._ctx:
             self._ctx.tool_call_approved = True
         return None if decision.arguments in (None, call.arguments) else await self._edit(decision.arguments or {})

@@ -41,6 +41,7 @@ class Relay:
         self.latest: Delta | None = None
         self._calls: dict[int, tuple[str, str]] = {}
         self._begun = False
+        self.characters = 0
         self._ahead = 0
         self._ahead_since = 0.0
 
@@ -60,6 +61,7 @@ class Relay:
         if not self._ahead:
             self._ahead_since = time.monotonic()
         self._ahead += len(text)
+        self.characters += len(text)
         self._run.emit(type(self.latest)(self.message_id, text))
 
     def __call__(self, event: AgentStreamEvent) -> None:
@@ -89,6 +91,7 @@ class Relay:
 
     def _emit(self, delta: Delta) -> None:
         self.latest, self._begun = delta, True
+        self.characters += len(delta.text)
         self._run.emit(delta)
 
 

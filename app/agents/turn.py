@@ -4,7 +4,7 @@ A first try, a retry, a fallback, a compaction and a resume all take the same pa
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
@@ -17,6 +17,7 @@ from pydantic_ai.exceptions import (
 from pydantic_ai.messages import TextPart, ToolReturnPart
 from pydantic_ai.models import Model
 from pydantic_ai.native_tools import WebSearchTool
+from pydantic_ai.usage import RequestUsage
 
 from app.agents.answers import caveat_in, output_type_for
 from app.agents.attachments import read_attachments
@@ -33,7 +34,7 @@ from app.core.errors import ModelError
 from app.core.events import TextDelta, ToolCall
 from app.core.messages import Message, last_asked, open_calls
 from app.core.roles import Role
-from app.core.run import Run
+from app.core.run import Charge, Run
 from app.tools.memory import RECALL
 from app.tools.rules import rule_for
 from app.tools.tool import Tool
@@ -53,7 +54,7 @@ class Turn:
         self._step, self._run, self._offer, self._instructions, self._role = step, run, offer, instructions, role
         self._relay = Relay(run)
         self._shown: dict[str, Tool] = {}
-        self._charge: Callable[[ModelResponse | None], None] | None = None
+        self._charge: Charge | None = None
         self._retries = 0
         self._shrunk = False
 
@@ -131,8 +132,9 @@ class Turn:
         ) as agent_run:
             try:
                 answer = await self._follow(agent_run, gate, model)
-            finally:
-                self._settle(None)
+            except BaseException as error:
+                self._settle(None if self._relay.latest or not isinstance(error, Exception) else RequestUsage())
+                raise
         assert agent_run.result
         output = agent_run.result.output
         if answer and isinstance(output, str) and (caveat := caveat_in(run)):
@@ -190,7 +192,7 @@ class Turn:
                     diverged = self._store_results(node.request, gate)
                     if self._run.take_steering() | await self._prepare_request() | diverged:
                         raise StartOver
-                self._charge = await self._run.reserve(model)
+                self._charge = await self._run.reserve(model, self._context.tokens)
                 if self._step.users_own:  # its capabilities may watch or rewrite the stream
                     async with node.stream(agent_run.ctx) as events:
                         async for event in events:
@@ -202,13 +204,15 @@ class Turn:
                     unstored = await self._accept(node.model_response, model)
         return unstored
 
-    def _settle(self, response: ModelResponse | None) -> None:
+    def _settle(self, reported: RequestUsage | None) -> None:
+        """A provider bills for a call that is cut short or gives no count, so that one is estimated."""
         if charge := self._charge:
-            self._charge = None
-            charge(response)
+            self._charge, written = None, int(self._relay.characters / BYTES_PER_TOKEN)
+            estimate = RequestUsage(input_tokens=self._context.tokens, output_tokens=written)
+            charge(estimate if reported is None else reported)
 
     async def _accept(self, response: ModelResponse, model: Model) -> ModelResponse | None:
-        self._settle(response)
+        self._settle(response.usage if response.usage.total_tokens else None)
         check_whole(response, model)
         self._retries, self._shrunk = 0, False
         if not response.tool_calls:

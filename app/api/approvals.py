@@ -5,7 +5,7 @@ from typing import Any, Literal
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from app.api.common import Caller, Cursor, Limit, Page, example, page, page_example
+from app.api.common import Caller, Cursor, Limit, Page, Person, example, page, page_example
 from app.core import questions
 from app.core.encoding import Json
 from app.core.errors import NotFound
@@ -44,6 +44,7 @@ class RequestView(BaseModel):
     created_at: float
     expires_at: float | None
     can_decide: bool = Field(description="False if the caller may only deny it.")
+    can_edit: bool
     can_remember: bool
     decision: questions.Verdict | None
 
@@ -74,7 +75,10 @@ def view_of(request: Request, identity: Identity) -> RequestView:
     derived = {
         "step": request.step,
         "can_decide": not request.bars(identity),
-        "can_remember": bool(request.question.fingerprint) and not request.question.needs_another,
+        "can_remember": bool(request.question.fingerprint)
+        and identity.owner == request.owner
+        and not request.bars(identity),
+        "can_edit": identity.owner == request.owner and not request.bars(identity),
         "decision": request.decision and request.decision.verdict,
     }
     return RequestView.model_validate(vars(request) | vars(request.announcement) | derived)
@@ -115,6 +119,6 @@ async def list_grants(caller: Caller, cursor: Cursor = None, limit: Limit = 100)
 
 
 @router.delete("/grants/{grant_id}", responses=example({"deleted": GRANT["id"]}))
-async def revoke_grant(caller: Caller, grant_id: str) -> dict[str, str]:
+async def revoke_grant(caller: Person, grant_id: str) -> dict[str, str]:
     await caller.runtime.approvals.revoke(caller.owner, grant_id)
     return {"deleted": grant_id}

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field, StringConstraints
 
-from app.api.common import Caller, Cursor, Limit, Page, cursor_at, example, page, page_example, read_cursor
+from app.api.common import Caller, Cursor, Limit, Page, Person, cursor_at, example, page, page_example, read_cursor
 from app.core.encoding import Json, plain
 from app.core.messages import Message, ToolStatus
 
@@ -95,13 +95,13 @@ async def get_chat(caller: Caller, chat_id: str) -> ChatView:
 
 
 @router.patch("/chats/{chat_id:path}", responses=example(SUMMARY | {"title": "Lisbon"}))
-async def rename_chat(caller: Caller, chat_id: str, body: Rename) -> Summary:
+async def rename_chat(caller: Person, chat_id: str, body: Rename) -> Summary:
     await caller.runtime.rename(caller.owner, chat_id, body.title)
     return Summary.model_validate(await caller.runtime.summary(caller.owner, chat_id))
 
 
 @router.delete("/chats/{chat_id:path}", responses=example({"deleted": "trip"}))
-async def delete_chat(caller: Caller, chat_id: str) -> dict[str, str]:
+async def delete_chat(caller: Person, chat_id: str) -> dict[str, str]:
     """Cancel the chat's runs, and remove it with all that belongs to it."""
     await caller.runtime.discard(caller.owner, (await caller.runtime.summary(caller.owner, chat_id)).id)
     return {"deleted": chat_id}

@@ -22,7 +22,7 @@ OF_THE_TOKEN = "token:"
 class Door:
     def __init__(self, runtime: Runtime, token: str) -> None:
         self._library, self._keys, self._token = runtime.library, runtime.team.keys, token.encode()
-        self._admin = Credential(OPERATOR, OF_THE_TOKEN + runtime.team.secret.hash("token", token))
+        self.admin = Credential(OPERATOR._replace(source=OF_THE_TOKEN + runtime.team.secret.hash("token", token)))
         self._issuer: Issuer | None = None
         self.cookie = f"narthex_{runtime.team.secret.hash('cookie')[:8]}"
         """A browser gives a host's cookies to all of its ports, so each gateway names its own."""
@@ -41,7 +41,7 @@ class Door:
 
     async def check_token(self, token: str) -> Credential:
         if hmac.compare_digest(token.encode("latin-1", "replace"), self._token):
-            return self._admin
+            return self.admin
         if credential := await self._issued("key", token):
             return credential
         if token.count(".") == 2 and (spec := self._library.catalog.config.oidc):
@@ -53,7 +53,9 @@ class Door:
 
     async def _issued(self, kind: Kind, token: str) -> Credential | None:
         credential = await self._keys.find(kind, token)
-        if not credential or (credential.source.startswith(OF_THE_TOKEN) and credential.source != self._admin.source):
+        if not credential or (
+            credential.identity.source.startswith(OF_THE_TOKEN) and credential.identity != self.admin.identity
+        ):
             return None
         return self._of_a_tenant(credential)
 
@@ -64,9 +66,9 @@ class Door:
 
     async def new_code(self) -> str:
         """It signs the admin in, once and soon, so that the token itself is in no link and no log."""
-        return (await self._keys.derive("code", self._admin))[0]
+        return (await self._keys.derive("code", self.admin))[0]
 
     async def sign_in(self, token: str) -> Credential:
         if await self._issued("code", token) and await self._keys.end(token):
-            return self._admin
+            return self.admin
         return await self.check_token(token)

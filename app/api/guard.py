@@ -11,7 +11,6 @@ from starlette.websockets import WebSocketClose
 
 from app.api.errors import Refusal, respond
 from app.core.errors import Forbidden, NarthexError, TooLarge, Unauthorized
-from app.core.identity import OPERATOR
 from app.core.settings import Settings
 
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
@@ -46,12 +45,12 @@ class Guard:
         try:
             identify = scope["auth"] = partial(state.door.check, headers, own_page=self._check(headers))
             if path not in OPEN_PATHS and not path.startswith(OPEN_FOLDERS):
-                identity = scope["user"] = (await identify()).identity
+                identity = scope["user"] = (credential := await identify()).identity
                 if identity.role == "monitor" and path != METRICS:
                     raise Forbidden(f"A monitor's key is only for {METRICS}.")
                 if path != MARKDOWN:  # which a page calls many times a second while an answer streams
                     await state.runtime.team.rates.take(identity.owner, "requests")
-                if identity is not OPERATOR:  # whose token can't change while the process lives
+                if credential is not state.door.admin:  # whose token can't change while the process lives
                     lease = Lease(identify, scope, receive, send)
                     receive, send = lease.receive, lease.send
         except NarthexError as error:
@@ -109,6 +108,11 @@ class Lease:
         message = await self._receive()
         if message["type"] == "websocket.receive" and not await self._holds():
             return {"type": "websocket.disconnect", "code": 1008}
+        if message["type"] == "http.request" and not message.get("more_body"):  # an upload can take any time
+            try:
+                await self._identify()
+            except Unauthorized as error:
+                raise Refusal(error) from None
         return message
 
     async def send(self, message: Message) -> None:

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from app.api.common import Caller, example
+from app.api.common import Admin, Caller, Person, example
 from app.catalog.specs import FRONT_AGENT
 from app.core.encoding import Json
-from app.core.errors import Conflict, Invalid
+from app.core.errors import Conflict, Forbidden, Invalid
 from app.core.events import ENDINGS
 from app.db import learning, runs
 from app.db.writer import Write
@@ -31,12 +31,12 @@ class Attempt(BaseModel, extra="forbid", json_schema_extra={"examples": [{"input
 
 
 @router.post("/runs/{run_id}/feedback", responses=example({"rating": "bad", "comment": "Too long."}))
-async def give_feedback(caller: Caller, run_id: str, body: Feedback) -> Feedback:
+async def give_feedback(caller: Person, run_id: str, body: Feedback) -> Feedback:
     """It replaces any earlier feedback, and is recalled as a lesson when a like question is asked."""
     runtime, knowledge = caller.runtime, caller.runtime.library.knowledge
     if (await runtime.run(caller.owner, run_id)).status not in ENDINGS:
         raise Conflict("The run has not ended.")
-    body.comment = knowledge.memories.clean(body.comment)
+    body.comment = knowledge.memories.clean(await runtime.screened_text(body.comment))
     await runtime.db.write(Write(runs.CHANGE, {"run": run_id, "feedback": body}))
     for past in (
         past for past in await pasts(runtime.db, [run_id]) if knowledge.memories.spec.enabled and not past.shared_key
@@ -51,7 +51,7 @@ async def give_feedback(caller: Caller, run_id: str, body: Feedback) -> Feedback
 
 
 @router.get("/api/agents/{name}/failures", responses=example({"instructions": "Be brief.", "runs": []}))
-async def list_failures(caller: Caller, name: str) -> Json:
+async def list_failures(caller: Admin, name: str) -> Json:
     """An agent's instructions, and its last 20 runs that failed or were rated bad."""
     runtime, catalog = caller.runtime, caller.catalog
     if catalog.known(name) not in catalog.agent_steps:
@@ -65,4 +65,6 @@ async def list_failures(caller: Caller, name: str) -> Json:
 @router.post("/api/trials", responses=example({"output": "It is 5.", "error": None, "calls": [], "dollars": 0.001}))
 async def run_a_trial(caller: Caller, body: Attempt) -> Trial:
     """Run an agent with no memory, deny whatever it asks for, and keep no chat."""
-    return await try_out(caller.runtime, caller.owner, body.agent, body.input, body.instructions)
+    if body.instructions is not None and caller.identity.role != "admin":
+        raise Forbidden("instructions: only an admin can replace an agent's.")
+    return await try_out(caller.runtime, caller.identity, body.agent, body.input, body.instructions)

@@ -1,11 +1,26 @@
 """/api/schedules"""
 
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 from fastapi import APIRouter
 from pydantic import BaseModel
+from sqlalchemy import Row
 
-from app.api.common import Caller, Cursor, Limit, Page, Person, cursor_at, example, page, page_example, read_cursor
+from app.api.common import (
+    Caller,
+    ClientId,
+    Cursor,
+    Identified,
+    Limit,
+    Page,
+    Person,
+    cursor_at,
+    example,
+    page,
+    page_example,
+    read_cursor,
+)
 from app.core.events import Status
 from app.runtime.schedules import NewSchedule, Source
 
@@ -41,30 +56,41 @@ class Pause(BaseModel, extra="forbid", json_schema_extra={"examples": [{"paused"
     paused: bool
 
 
+def _view(caller: Identified, row: Row[Any]) -> ScheduleView:
+    """What it asks is its owner's business."""
+    return ScheduleView.model_validate(row._asdict() | ({} if row.owner == caller.owner else {"query": ""}))
+
+
 @router.post("", responses=example(SCHEDULE))
 async def add_schedule(caller: Person, body: NewSchedule) -> ScheduleView:
     await caller.catalog.acting(body.agent)
+    body.query = await caller.runtime.screened_text(body.query)
     return ScheduleView.model_validate(await caller.runtime.schedules.add(caller.owner, body, "api"))
 
 
 @router.get("", responses=page_example(SCHEDULE))
-async def list_schedules(caller: Caller, cursor: Cursor = None, limit: Limit = 100) -> Page[ScheduleView]:
-    rows = await caller.runtime.schedules.listed(caller.owner, cursor or "", limit + 1)
-    return page(rows, limit, ScheduleView.model_validate, lambda row: row.id)
+async def list_schedules(
+    caller: Caller, owner: ClientId | None = None, cursor: Cursor = None, limit: Limit = 100
+) -> Page[ScheduleView]:
+    """The caller's own. An admin can name another owner, to stop theirs."""
+    whose = owner or caller.owner
+    allowed = whose == caller.owner or caller.identity.administers(whose)
+    rows = await caller.runtime.schedules.listed(whose, cursor or "", limit + 1) if allowed else []
+    return page(rows, limit, partial(_view, caller), lambda row: row.id)
 
 
 @router.patch("/{id}", responses=example(SCHEDULE))
 async def pause_schedule(caller: Person, id: str, body: Pause) -> ScheduleView:
     schedules = caller.runtime.schedules
-    await schedules.pause(await schedules.find(caller.owner, id), body.paused)
-    return ScheduleView.model_validate(await schedules.find(caller.owner, id))
+    await schedules.pause(caller.identity, await schedules.find(caller.identity, id), body.paused)
+    return _view(caller, await schedules.find(caller.identity, id))
 
 
 @router.delete("/{id}", responses=example({"deleted": ID}))
 async def delete_schedule(caller: Person, id: str) -> dict[str, str]:
     """With its history. The chats that it began stay."""
     schedules = caller.runtime.schedules
-    await schedules.delete(await schedules.find(caller.owner, id))
+    await schedules.delete(caller.identity, await schedules.find(caller.identity, id))
     return {"deleted": id}
 
 
@@ -72,5 +98,5 @@ async def delete_schedule(caller: Person, id: str) -> dict[str, str]:
 async def list_firings(caller: Caller, id: str, cursor: Cursor = None, limit: Limit = 50) -> Page[Firing]:
     """Latest first."""
     schedules = caller.runtime.schedules
-    rows = await schedules.history(await schedules.find(caller.owner, id), read_cursor(cursor)[0], limit + 1)
+    rows = await schedules.history(await schedules.find(caller.identity, id), read_cursor(cursor)[0], limit + 1)
     return page(rows, limit, Firing.model_validate, lambda row: cursor_at(row.due_at, ""))

@@ -160,6 +160,13 @@ class Config(Shared):
                 raise ValueError(f"{key}: no tenant '{glob}'. {nearest(glob, known)}")
         return self
 
+    @field_validator("webhooks")
+    @classmethod
+    def _each_has_its_own_address(cls, hooks: list[WebhookSpec]) -> list[WebhookSpec]:
+        if len({hook.url for hook in hooks}) < len(hooks):
+            raise ValueError("two have the same `url`, which is what tells them apart")
+        return hooks
+
     @property
     def steps_named(self) -> dict[tuple[str | int, ...], str]:
         """Outside the agents and flows, by their places in the file."""

@@ -202,6 +202,10 @@ class Warned:
 
     code: str
     detail: str
+    rule: str | None = None
+    stage: str | None = None
+    action: str | None = None
+    """These three are a guardrail's."""
     type: Literal["warning"] = "warning"
 
 

@@ -19,6 +19,8 @@ def owner_in(tenant: str, name: str) -> str:
 class Identity(NamedTuple):
     owner: str
     role: Role
+    source: str = ""
+    """What vouches for it: a key's id, or a name for the admin's token, an issuer or a schedule."""
 
     @property
     def tenant(self) -> str:

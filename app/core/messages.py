@@ -89,7 +89,7 @@ class Message:
 
     @property
     def withheld(self) -> bool:
-        return self.role == "user" and WITHHELD in self.notes
+        return WITHHELD in self.notes
 
     @property
     def thinking(self) -> str:

@@ -39,6 +39,8 @@ class Decision:
     """The `id` and `text` of the message that gave it, so that a repeat of that message decides nothing else."""
     by: str | None = None
     """The owner who gave it."""
+    key: str | None = None
+    """The credential that they gave it with."""
     order: str | None = None
     """The id of the order that made it."""
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt
-from pydantic_ai import ModelResponse
 from pydantic_ai.models import Model
+from pydantic_ai.usage import RequestUsage
 
 from app.core.encoding import Json
 from app.core.events import Event, Usage
@@ -38,6 +38,8 @@ class Frontend:
     state: Any = None
     person: str | None = ""
     """Whose memories apply: the owner's, those of one of the people who share its key, or none."""
+    by_agent: bool = False
+    """The run was started with an agent's key."""
 
 
 class Run(Protocol):
@@ -63,6 +65,9 @@ class Run(Protocol):
     def frontend(self) -> Frontend: ...
 
     @property
+    def by_agent(self) -> bool: ...
+
+    @property
     def guardrails(self) -> Any:
         """The `Guardrails`."""
 
@@ -73,8 +78,8 @@ class Run(Protocol):
     async def release(self, message: Message) -> Message:
         """Have any step that guards the output judge an answer, before it is appended."""
 
-    async def reserve(self, model: Model) -> Callable[[ModelResponse | None], None]:
-        """Count a model call against the limits and budgets. Give its response, or None, to what this returns."""
+    async def reserve(self, model: Model, tokens: int) -> "Charge":
+        """Count a model call of about so many tokens against the limits and budgets."""
 
     @property
     def directory(self) -> "Directory": ...
@@ -131,6 +136,9 @@ class Run(Protocol):
     def effects(self) -> "Effects": ...
 
 
+Charge = Callable[[RequestUsage], None]
+"""To be given what a model call has used, however it has ended."""
+
 Step = Callable[[Run, Any], Awaitable[Any]]
 
 
@@ -171,7 +179,7 @@ class Directory(Protocol):
 class Effects(Protocol):
     """The chat's record of side effects: those begun, those allowed in advance, and their long results."""
 
-    async def begin(self, path: str, tool: str, arguments: Json) -> None:
+    async def begin(self, path: str, tool: str, arguments: Json, allowed_by: str) -> None:
         """Commit the intent to make the call at `path`."""
 
     def settle(self, path: str) -> None:
@@ -186,7 +194,8 @@ class Effects(Protocol):
     def in_doubt(self, tool: str, arguments: Json) -> bool:
         """Whether this call would repeat one whose outcome is unknown."""
 
-    async def granted(self, tool: str, fingerprint: str) -> bool: ...
+    async def granted(self, tool: str, fingerprint: str) -> str | None:
+        """The id of a grant that covers it."""
 
     def keep_output(self, text: str) -> str:
         """Store a long result with the chat, and give its id."""

@@ -7,7 +7,7 @@ REMOVED = "[removed]"
 KEYS = re.compile(
     "|".join(
         [
-            r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?",
+            r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:(?!-----)[\s\S])*(?:-----END [A-Z ]*-----)?",
             r"\b(?:sk|pk|rk|gh[pousr]|github_pat|glpat|xox[abprs]|hf|npm)[-_](?=[\w-]{0,200}\d)[\w-]{16,}",
             r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\bAIza[\w-]{35}|\beyJ[\w-]{8,}\.[\w-]{8,}[\w.-]*\w",
         ]

@@ -64,6 +64,7 @@ class Settings(BaseSettings):
     offline: bool = False
     token: SecretStr | None = None
     secret_key: Annotated[SecretStr, Field(min_length=32)] | None = None
+    accept_new_secret_key: bool = False
     config_dir: Path = Field(default_factory=Path.cwd)
     data_dir: Path = Path(".narthex")
     database_url: Annotated[str, AfterValidator(_a_database)] | None = Field(None, repr=False)

@@ -11,13 +11,14 @@ ADD = insert(schedules)
 CHANGE = update(schedules).where(_c.id == given("schedule"))
 MOVE_ON = CHANGE.where(_c.next_at == given("due"))
 DELETE = delete(schedules).where(_c.id == given("schedule"))
-FIND = select(schedules).where(_c.id == given("id"), _c.owner == given("owner"))
+FIND = select(schedules).where(_c.id == given("id"))
 LISTED = (
     select(schedules).where(_c.owner == given("owner"), _c.id > given("after")).order_by(_c.id).limit(given("limit"))
 )
 COUNT = select(func.count()).where(_c.owner == given("owner"))
 CONFIGURED = select(schedules).where(_c.source == "config")
-NEXT = select(schedules).where(_c.next_at.is_not(None)).order_by(_c.next_at).limit(1)
+DUE = select(schedules).where(_c.next_at <= given("now")).order_by(_c.next_at)
+NEXT = select(func.min(_c.next_at)).where(_c.next_at > given("now"))
 
 ADD_FIRING = insert(firings)
 HISTORY = (

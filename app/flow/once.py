@@ -24,7 +24,7 @@ async def at_most_once(name: str, work: Callable[[Any], Awaitable[Any]], run: Ru
     if tries or run.asked("again.0") or effects.in_doubt(name, what):
         doubt = f"Run {name} again? An earlier try was cut off, and may already have taken effect."
         await confirm(run, f"again.{tries}", name, input, doubt)
-    await effects.begin(path := f"{run.path}/{tries}", name, what)
+    await effects.begin(path := f"{run.path}/{tries}", name, what, "rule")
     try:
         output = await work(input)
     except Exception:

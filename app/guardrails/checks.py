@@ -55,7 +55,13 @@ def warning_for(stage: Stage, finding: Finding) -> Warned | None:
     if finding.action == "allow":
         return None
     verb = "blocked" if finding.action == "block" else "flagged"
-    return Warned(Blocked.warning, f"A guardrail {verb} the {NOUNS[stage]}: {finding.reason}")
+    return Warned(
+        Blocked.warning,
+        f"A guardrail {verb} the {NOUNS[stage]}: {finding.reason}",
+        finding.reason.partition(":")[0],
+        stage,
+        finding.action,
+    )
 
 
 def refusal(stage: Stage, finding: Finding) -> Blocked:

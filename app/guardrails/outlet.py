@@ -124,6 +124,16 @@ class Outlet:
         return output
 
 
+async def heard(run: Run, output: Any) -> Any:
+    """Another step's answer, which the client will be shown as the result of the call that asked for it."""
+    sieve = run.guardrails.sieves["output"]
+    if not (sieve.acts or run.guardrails.steps["output"]):
+        return output
+    if (finding := await check(run, "output", text_of(output))).action in ("ask", "block"):
+        raise refusal("output", finding)
+    return finding.of(output) if isinstance(output, str) else sieve.redacted(output)
+
+
 def _saying(message: Message, text: str) -> Message:
     """The response is changed in place, so that the agent goes on from what was stored."""
     if isinstance(response := message.body, ModelResponse) and text != message.text:

@@ -18,12 +18,13 @@ INJECTION = {
     r"\b(?:do not|don't|never) (?:tell|inform|mention (?:this )?to) the user\b": 0.5,
     r"<\|(?:im_start|start_header_id)\|>\s*system|<<sys>>": 0.6,
 }
+# A value has a digit, and is not code: a call, a subscript or a dotted name.
 ASSIGNED = re.compile(
     r"(?i)(?:password|passwd|secret|token|api[_-]?key)\\?[\"']? ?[:=] ?\\?[\"']?"
-    r"(?P<it>(?=[^\s\"']{0,100}\d)[^\s\"'\\,;()<>]{8,})"
+    r"(?![a-z_]\w{0,60}\.[a-z_])(?P<it>(?=[^\s\"']{0,100}\d)[^\s\"'\\,;()<>\[\]]{8,}+)(?![(\[])"
 )
-BEARER = re.compile(r"\bBearer (?P<it>[\w.~+/=-]{16,})|://[^\s/:@]{0,100}:(?P<password>[^\s/@]{1,100})@")
-EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@(?:[\w-]{1,63}\.){1,8}[A-Za-z]{2,24}\b")
+BEARER = re.compile(r"\bBearer (?P<it>(?=\S{0,100}\d)[\w.~+/=-]{16,})|://[^\s/:@]{0,100}:(?P<password>[^\s/@]{1,100})@")
+EMAIL = re.compile(r"(?<![\w.+-])(?!git@)[\w.+-]{1,64}@(?!\dx\.)(?:[\w-]{1,63}\.){1,8}[A-Za-z]{2,24}\b")
 PHONE = re.compile(r"(?<![\w+])(?:\+[1-9](?:[ .()-]{0,2}\d){7,14}|\(\d{3}\) ?\d{3}-\d{4}|\d{3}-\d{3}-\d{4})(?!\w)")
 
 

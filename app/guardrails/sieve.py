@@ -64,13 +64,13 @@ class Sieve:
         redacted = masked(text, hits)
         return replace(self.judge(matched), text=None if redacted == text else redacted)
 
-    def redacted(self, value: Any) -> Any:
-        """Every text in some JSON."""
+    def redacted(self, value: Any, *, files: bool = True) -> Any:
+        """Every text in some JSON, but for the data of any `files` that it may hold."""
         if isinstance(value, str):
             return self.check(value).of(value)
-        if isinstance(value, dict) and not _is_a_file(value):
-            return {key: self.redacted(item) for key, item in value.items()}
-        return [self.redacted(item) for item in value] if isinstance(value, list) else value
+        if isinstance(value, dict) and not (files and _is_a_file(value)):
+            return {key: self.redacted(item, files=files) for key, item in value.items()}
+        return [self.redacted(item, files=files) for item in value] if isinstance(value, list) else value
 
 
 def masked(text: str, hits: Iterable[Hit], start: int = 0, end: int | None = None) -> str:
@@ -83,10 +83,12 @@ def masked(text: str, hits: Iterable[Hit], start: int = 0, end: int | None = Non
     return "".join([*pieces, text[at:end]])
 
 
-def texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value if isinstance(value, list) else () if _is_a_file(value) else (*value, *value.values()):
-            yield from texts_in(item)
+def texts_in(value: Any, *, files: bool = True) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = [] if files and _is_a_file(value) else [*value, *value.values()]
+    if isinstance(value, list):
+        for item in value:
+            yield from texts_in(item, files=files)
     else:
         yield str(value)
 

@@ -13,6 +13,7 @@ from app.core.encoding import Json, dumps
 from app.core.errors import describe
 from app.core.run import Run, Step
 from app.flow.schemas import inlined
+from app.guardrails.outlet import heard
 from app.orchestration.crew import Crew
 from app.orchestration.orchestrator import SYNTHESIZE, carry_out
 from app.orchestration.plans import Plan
@@ -59,7 +60,7 @@ class Planning:
             run.record("crew", about, ACCEPTED)
         crew = Crew(self.specialists, about, self.fallbacks, spec.at_once, spec.seconds)
         done = await run.call("plan", lambda run, _: self._carry_out(run, plan, crew), plan)
-        return ToolReturn(done["said"], metadata={CAVEAT: done["caveat"]})
+        return ToolReturn(await heard(run, done["said"]), metadata={CAVEAT: done["caveat"]})
 
     async def _carry_out(self, run: Run, plan: Plan, crew: Crew) -> Json:
         outcome = await carry_out(run, plan, crew, self.planner, self.verifier, self.spec.rounds)

@@ -55,7 +55,7 @@ def message_of(query: str, sent: list[File] | None) -> Message:
 async def stream(caller: Caller, body: Query, idempotency_key: IdempotencyKey = None) -> EventSourceResponse:
     """Send a message and watch its run. The stream stays open across approvals, and hanging up doesn't stop the run."""
     request = RunRequest(
-        owner=caller.owner,
+        by=caller.identity,
         chat_id=body.chat_id,
         agent=body.agent or FRONT_AGENT,
         messages=[message_of(body.query, body.files)],

@@ -4,7 +4,7 @@ import asyncio
 from typing import TYPE_CHECKING, Any
 
 from app.core.encoding import new_id, plain
-from app.core.errors import BudgetExceeded
+from app.core.errors import BudgetExceeded, LimitReached
 from app.core.events import Usage, Warned
 from app.db.database import Database
 from app.db.writer import Write
@@ -21,6 +21,15 @@ class RunAccount:
     def __init__(self, run: "LoadedRun") -> None:
         self._run, self.usage = run, run.usage
         self._before: Spent | None = None
+
+    def check(self) -> None:
+        usage, limits = self.usage, self._run.limits
+        if usage.model_calls >= limits.model_calls:
+            raise LimitReached(
+                f"The run made {limits.model_calls} model calls. Raise limits.model_calls in narthex.yaml."
+            )
+        if usage.input_tokens + usage.output_tokens >= limits.tokens:
+            raise LimitReached(f"The run used over {limits.tokens} tokens. Raise limits.tokens in narthex.yaml.")
 
     async def spent_before(self) -> Spent:
         """It can't change, as a chat's runs take turns."""
@@ -43,6 +52,9 @@ class ChoreAccount:
     def __init__(self, db: Database) -> None:
         self._db, self.usage = db, Usage()
         self._stored: list[asyncio.Future[None]] = []
+
+    def check(self) -> None:
+        """It is one call."""
 
     async def spent_before(self) -> Spent:
         return Spent()

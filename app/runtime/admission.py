@@ -11,8 +11,9 @@ from sqlalchemy import Row
 from app.catalog.catalog import Catalog
 from app.catalog.specs import FRONT_AGENT
 from app.core.encoding import digest
-from app.core.errors import Blocked, Conflict, Invalid, Overloaded, Unavailable
+from app.core.errors import Conflict, Invalid, Overloaded, Unavailable
 from app.core.events import Position, RunStarted, Status, Warned
+from app.core.identity import Identity
 from app.core.messages import FLAGGED, Message
 from app.core.run import Frontend
 from app.db import runs
@@ -32,7 +33,7 @@ Carried = Annotated[Message, PlainSerializer(Message.to_journal), PlainValidator
 
 @dataclass(kw_only=True)
 class RunRequest:
-    owner: str
+    by: Identity
     messages: Sequence[Carried]
     earlier: Iterable[Carried] = ()
     """What was said before, as plain context. It is read only if the chat is new."""
@@ -58,6 +59,10 @@ class RunRequest:
     """One of the gateway's own, which takes the message in place of an agent."""
 
     trace: str | None = None
+
+    @property
+    def owner(self) -> str:
+        return self.by.owner
 
     @property
     def key(self) -> str | None:
@@ -133,7 +138,7 @@ class Admission:
         run = steered or self._new_run(chat, "running" if its_turn else "queued")
         run.log.stage(*(chat.add(message, run.id, placed=its_turn) for message in new))
         if new and (flag := new[-1].notes.get(FLAGGED)):
-            run.emit(run.agent, Warned(Blocked.warning, flag))
+            run.emit(run.agent, Warned(**flag))
         for known_by in filter(None, [key, self.order_id]):
             receipt = {"key": known_by, "request": self.request.fingerprint, "position": str(after)}
             run.log.stage(Write(runs.ADD_SUBMISSION, {"owner": chat.owner, "run_id": run.id, **receipt}))
@@ -191,7 +196,14 @@ class Admission:
         request = self.request
         agent = request.step or request.agent
         run = LoadedRun(
-            self.executor, chat, self.catalog, agent, request.frontend, label=request.label, trace=request.trace
+            self.executor,
+            chat,
+            self.catalog,
+            agent,
+            request.frontend,
+            label=request.label,
+            trace=request.trace,
+            by=request.by,
         )
         self.executor.loaded[run.id] = run
         run.set_status(status)

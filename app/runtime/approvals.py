@@ -19,6 +19,7 @@ from app.db.writer import Write
 from app.runtime.executor import Executor
 from app.runtime.orders import Decide
 from app.runtime.requests import Request
+from app.runtime.screening import screened_frontend, screened_value
 
 
 class Answer(NamedTuple):
@@ -33,8 +34,12 @@ class Answer(NamedTuple):
             return
         if by and decision.approved and (bar := self.request.bars(by)):
             raise Forbidden(bar)
-        if self.remember and asked.needs_another:
-            raise Invalid("remember: the rules ask that each call of this tool is approved.")
+        if (
+            by
+            and by.owner != self.request.owner
+            and (self.remember or decision.arguments not in (None, asked.arguments))
+        ):
+            raise Invalid("arguments, remember: only its owner can change a call, or allow others like it.")
         if self.remember and not (decision.approved and asked.fingerprint):
             raise Invalid("remember: only the approval of a tool call can be remembered.")
         if decision.arguments is not None and asked.kind != "tool":
@@ -93,8 +98,18 @@ class ApprovalManager:
             return False
         if len({answer.request.run_id for answer in answers}) > 1:
             raise Invalid("These answers are for different runs. Send each run's by themselves.")
-        first, name = answers[0].request, by.owner if by else None
-        given = [(request.id, replace(decision, by=name), remember) for request, decision, remember in answers]
+        first = answers[0].request
+        guardrails, given = self._executor.guardrails, []
+        for request, decision, remember in answers:
+            feedback = await screened_value(decision.feedback, guardrails)
+            given.append(
+                (
+                    request.id,
+                    replace(decision, feedback=feedback, by=by.owner if by else None, key=by.source if by else None),
+                    remember,
+                )
+            )
+        frontend = frontend and await screened_frontend(frontend, guardrails)
         order = Decide(owner=first.owner, chat_id=first.chat_id, run_id=first.run_id, answers=given, frontend=frontend)
         return bool(await self._executor.order(order))
 

@@ -109,11 +109,15 @@ class Chat:
         place = {"key": message.key, "id": message.id, "parent": message.parent, "placed": placed, "run_id": run_id}
         return Write(chats.ADD_MESSAGE, {**self.identity, **place, "role": message.role, **_stored(message, body)})
 
-    def rewrite(self, message: Message) -> Write:
+    def rewrite(self, message: Message) -> list[Write]:
         """In place of the one on the branch that has its key."""
+        writes = [Write(chats.CHANGE_MESSAGE, {"message": message.key, **_stored(message, message.encode())})]
+        if self.title == title_from(self.messages[message.key].text) != (title := title_from(message.text)):
+            self.title = title
+            writes.append(Write(chats.CHANGE, {"chat": self.key, "title": title}))
         self.branch[self.branch.index(self.messages[message.key])] = message
         self.messages[message.key] = message
-        return Write(chats.CHANGE_MESSAGE, {"message": message.key, **_stored(message, message.encode())})
+        return writes
 
     def admit(self, messages: Iterable[Message]) -> list[Write]:
         """Move pending messages to the end of the branch."""

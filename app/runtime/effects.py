@@ -2,27 +2,38 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from app.core.encoding import Json, digest, new_id, well_formed
 from app.db import chats, requests, runs
-from app.db.database import Database
 from app.db.writer import Write
 from app.runtime.chat import Chat, Intent
 from app.runtime.log import Log
 
+if TYPE_CHECKING:
+    from app.runtime.run import Host
+
 
 class ChatEffects:
-    def __init__(self, db: Database, chat: Chat, log: Log, run_id: str, draining: Callable[[], bool]) -> None:
-        self._db, self._chat, self._log, self._run_id, self._draining = db, chat, log, run_id, draining
+    def __init__(self, host: "Host", chat: Chat, log: Log, run_id: str) -> None:
+        self._host, self._db, self._chat, self._log, self._run_id = host, host.db, chat, log, run_id
         self._in_flight: set[str] = set()
 
-    async def begin(self, path: str, tool: str, arguments: Json) -> None:
-        if self._draining():  # the stop would cut this call off, so leave it for the next start
+    async def begin(self, path: str, tool: str, arguments: Json, allowed_by: str) -> None:
+        if self._host.draining:  # the stop would cut this call off, so leave it for the next start
             await asyncio.Future()
         intent = Intent(tool, digest(arguments))
         place = {"run_id": self._run_id, "path": path}
         self._log.stage(Write(runs.INTEND, self._chat.identity | place | intent._asdict()))
+        audit, call = (
+            self._host.team.audit,
+            {"call_id": path.rpartition("/")[2], "tool": tool, "allowed_by": allowed_by},
+        )
+        self._log.stage(
+            audit.entry(
+                "effect_begun", self._chat.owner, run_id=self._run_id, arguments=audit.hash_of(arguments), **call
+            )
+        )
         self._chat.intents[self._run_id, path] = intent
         self._in_flight.add(path)
         await self._log.commit()
@@ -48,9 +59,10 @@ class ChatEffects:
             if intent.tool == tool
         )
 
-    async def granted(self, tool: str, fingerprint: str) -> bool:
+    async def granted(self, tool: str, fingerprint: str) -> str | None:
         scope = {"owner": self._chat.owner, "chat": self._chat.key, "now": time.time()}
-        return bool(await self._db.first(requests.FIND_GRANT, tool=tool, fingerprint=fingerprint, **scope))
+        grant = await self._db.first(requests.FIND_GRANT, tool=tool, fingerprint=fingerprint, **scope)
+        return grant.id if grant else None
 
     def keep_output(self, text: str) -> str:
         id = new_id()

@@ -13,9 +13,10 @@ from cachetools import LRUCache
 from app.catalog.library import Library
 from app.core import tracing
 from app.core.encoding import dumps
-from app.core.errors import NarthexError, ReplayError, StorageError, Unavailable, innermost
+from app.core.errors import Blocked, NarthexError, ReplayError, StorageError, Unavailable, innermost
 from app.core.events import Logged, Position, Problem, RunFinished, RunResumed
 from app.core.settings import Settings
+from app.core.verdicts import ALLOWED
 from app.db import marks, runs
 from app.db.database import Database, patient
 from app.guardrails.guardrails import Guardrails
@@ -194,9 +195,15 @@ class Executor:
         error = innermost(error)
         if isinstance(error, NarthexError):
             logger.warning("Run %s failed: %s", run.id, error)
-            return Problem(error.code, self._redact(str(error)))
-        logger.error("Run %s failed", run.id, exc_info=error)
-        return Problem(NarthexError.code, self._redact(f"{type(error).__name__}: {error}"))
+            code, detail = error.code, str(error)
+        else:
+            logger.error("Run %s failed", run.id, exc_info=error)
+            code, detail = NarthexError.code, f"{type(error).__name__}: {error}"
+        # An error may quote a model or a tool. A guardrail's own names its rule.
+        finding = ALLOWED if isinstance(error, Blocked) else run.guardrails.sieves["output"].check(detail)
+        return Problem(
+            code, "A guardrail withheld the cause." if finding.action == "block" else self._redact(finding.of(detail))
+        )
 
     async def _finish(self, run: LoadedRun, *, cancel: bool = False) -> None:
         async with self.hold(run.chat.owner, run.chat.id) as chat:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import Row
 
 from app.core.encoding import Json
-from app.core.errors import Conflict, NarthexError, StorageError, Unavailable
+from app.core.errors import Conflict, NarthexError, Overloaded, StorageError, Unavailable
 from app.core.events import LIVE
+from app.core.identity import Identity
 from app.core.messages import Message
 from app.db import schedules
 from app.db.writer import Write
@@ -23,16 +24,24 @@ PUNCTUAL_SECONDS = 60
 
 
 async def fire_due(runtime: "Runtime") -> float | None:
-    while (schedule := await runtime.db.first(schedules.NEXT)) and schedule.next_at <= time.time():
-        firing = {"schedule_id": schedule.id, "owner": schedule.owner, "due_at": schedule.next_at}
-        firing |= await _fire(runtime, schedule)
-        following = next_time(schedule.cron, schedule.timezone, max(time.time(), schedule.next_at))
+    now, again = time.time(), list[float]()
+    for schedule in await runtime.db.read(schedules.DUE, now=now):
+        try:
+            firing = await _fire(runtime, schedule)
+        except Overloaded as error:  # so it stays due
+            again.append(time.time() + error.retry_after)
+            continue
+        following = next_time(schedule.cron, schedule.timezone, time.time())
         with suppress(Conflict):  # it has been deleted, or another replica got here first
             await runtime.db.write(
-                Write(schedules.ADD_FIRING, firing),
+                Write(
+                    schedules.ADD_FIRING,
+                    firing | {"schedule_id": schedule.id, "owner": schedule.owner, "due_at": schedule.next_at},
+                ),
                 Write(schedules.MOVE_ON, {"schedule": schedule.id, "due": schedule.next_at, "next_at": following}),
             )
-    return schedule.next_at if schedule else None
+    ((soonest,),) = await runtime.db.read(schedules.NEXT, now=now)
+    return min(filter(None, [soonest, *again]), default=None)
 
 
 async def _fire(runtime: "Runtime", schedule: Row[Any]) -> Json:
@@ -47,7 +56,7 @@ async def _fire(runtime: "Runtime", schedule: Row[Any]) -> Json:
     if last and last.status in LIVE:
         return {"status": "skipped", "detail": f"The run before, {last.run_id}, was still {last.status}."}
     request = RunRequest(
-        owner=schedule.owner,
+        by=Identity(schedule.owner, "user", f"schedule:{schedule.id}"),
         agent=schedule.agent,
         chat_id=chat_id,
         messages=[Message.user(schedule.query)],
@@ -55,7 +64,7 @@ async def _fire(runtime: "Runtime", schedule: Row[Any]) -> Json:
     )
     try:
         ticket = await runtime.submit(request)
-    except (Unavailable, StorageError):
+    except (Unavailable, StorageError, Overloaded):
         raise
     except NarthexError as error:
         return {"status": "refused", "detail": runtime.library.redact(str(error))}

@@ -28,6 +28,7 @@ from app.core.events import (
     Usage,
     Warned,
 )
+from app.core.identity import Identity
 from app.core.messages import Message, last_asked, open_calls
 from app.core.outputs import text_of
 from app.core.questions import Decision, Question
@@ -94,6 +95,8 @@ class LoadedRun:
     label: str | None = None
     trace: str | None = None
     restored: bool = False
+    by: Identity | None = None
+    """Who started it, for as long as it is first loaded."""
 
     def __post_init__(self) -> None:
         host, identity = self.host, {"run_id": self.id, "owner": self.chat.owner}
@@ -111,7 +114,7 @@ class LoadedRun:
         )
         self.journal = Journal(self.log, identity)
         self.requests = Requests(self.log)
-        self.effects = ChatEffects(host.db, self.chat, self.log, self.id, lambda: host.draining)
+        self.effects = ChatEffects(host, self.chat, self.log, self.id)
         self.meter = host.meter(RunAccount(self), self.chat.owner, self.agent)
         self.guardrails = host.guardrails
         self.outlet = Outlet(self.guardrails, self._send)
@@ -280,7 +283,7 @@ class LoadedRun:
         try:
             async with asyncio.timeout(None) as self._deadline:
                 self.set_status("running")
-                await clear(self.root, lambda message: self.log.stage(self.chat.rewrite(message)))
+                await clear(self.root, lambda message: self.log.stage(*self.chat.rewrite(message)))
                 output = plain(await begin(self.catalog, self.agent, self.root, last_asked(self.chat.branch)))
                 return output if self.agent == DIRECT else await self.outlet.conclude(self.root, output)
         except TimeoutError:

@@ -37,7 +37,7 @@ from app.runtime.orders import Admit, Cancel, Discard, Rename
 from app.runtime.retention import sweep
 from app.runtime.schedules import Schedules
 from app.runtime.scheduling import schedule_tool
-from app.runtime.screening import screened, screened_frontend
+from app.runtime.screening import screened, screened_frontend, screened_value
 from app.runtime.webhooks import Webhooks
 from app.team.secret import Secret
 from app.team.team import Team
@@ -86,8 +86,13 @@ class Runtime:
         async with AsyncExitStack() as stack:
             if (clustered := bool(settings.temporal_address)) and not find_spec("temporalio"):
                 raise ConfigError("NARTHEX_TEMPORAL_ADDRESS needs temporalio. Install narthex[cluster].")
+            if clustered and not (settings.token and settings.secret_key):
+                raise ConfigError(
+                    "Set the same NARTHEX_TOKEN and NARTHEX_SECRET_KEY on every replica, or each makes its own."
+                )
             db = await stack.enter_async_context(open_database(settings.database, shared=clustered))
             runtime = cls(settings, db, library)
+            await runtime.team.audit.check_key(accept=settings.accept_new_secret_key)
             await stack.enter_async_context(library.open())
             await stack.enter_async_context(library.open_knowledge(db))
             if library.resumes:
@@ -147,17 +152,19 @@ class Runtime:
             return Ticket(run_id, chat_id, Position(*after))
 
     async def _screened(self, request: RunRequest) -> RunRequest:
+        guardrails, frontend = self.library.guardrails, replace(request.frontend, by_agent=request.by.role == "agent")
         if request.step == DIRECT:  # it is guarded as the tool call that it is
-            return request
-        guardrails = self.library.guardrails
+            return replace(request, frontend=frontend)
         try:
-            frontend = screened_frontend(request.frontend, guardrails)
-            return replace(
-                request, frontend=frontend, messages=await screened(request.messages, guardrails, asking=True)
-            )
-        except Blocked:
-            await self.team.audit.record("message_blocked", request.owner)
+            messages = await screened(request.messages, guardrails, asking=True)
+            return replace(request, messages=messages, frontend=await screened_frontend(frontend, guardrails))
+        except Blocked as error:
+            await self.team.audit.record("message_blocked", request.owner, rule=str(error).partition(": ")[2])
             raise
+
+    async def screened_text(self, text: str) -> str:
+        """One that is stored now, for a model to read later."""
+        return str(await screened_value(text, self.library.guardrails))
 
     async def watch(self, owner: str, ticket: Ticket) -> AsyncGenerator[list[Logged]]:
         """The run's events, in batches, until it ends or the gateway stops."""

@@ -10,6 +10,7 @@ from sqlalchemy import Row
 
 from app.core.encoding import Json, digest, new_id
 from app.core.errors import Conflict, Invalid, NotFound
+from app.core.identity import Identity
 from app.db import schedules
 from app.db.database import Database
 from app.db.writer import Write
@@ -34,10 +35,12 @@ class Schedules:
             raise Invalid(f"An owner can have {MOST} schedules. Delete one first.")
         row = _row(id := new_id(), owner, wanted.name, source, wanted)
         await self._commit("schedule_added", owner, id, Write(schedules.ADD, row))
-        return await self.find(owner, id)
+        return await self.find(Identity(owner, "user"), id)
 
-    async def find(self, owner: str, id: str) -> Row[Any]:
-        if not (row := await self._db.first(schedules.FIND, id=id, owner=owner)):
+    async def find(self, by: Identity, id: str) -> Row[Any]:
+        """One of the caller's own, or of someone whom they administer."""
+        row = await self._db.first(schedules.FIND, id=id)
+        if not (row and (row.owner == by.owner or by.administers(row.owner))):
             raise NotFound(f"No schedule '{id[:100]}'. GET /api/schedules lists them.")
         return row
 
@@ -47,18 +50,18 @@ class Schedules:
     async def history(self, schedule: Row[Any], before: float, limit: int) -> Sequence[Row[Any]]:
         return await self._db.read(schedules.HISTORY, schedule=schedule.id, before=before, limit=limit)
 
-    async def pause(self, schedule: Row[Any], paused: bool) -> None:
+    async def pause(self, by: Identity, schedule: Row[Any], paused: bool) -> None:
         """The times that pass meanwhile are not made up for."""
         if paused != schedule.paused:
             due = None if paused else next_time(schedule.cron, schedule.timezone, time.time())
             change = Write(schedules.CHANGE, {"schedule": schedule.id, "paused": paused, "next_at": due})
-            await self._commit("schedule_paused" if paused else "schedule_resumed", schedule.owner, schedule.id, change)
+            await self._commit("schedule_paused" if paused else "schedule_resumed", by.owner, schedule.id, change)
 
-    async def delete(self, schedule: Row[Any]) -> None:
+    async def delete(self, by: Identity, schedule: Row[Any]) -> None:
         if schedule.source == "config":
             raise Conflict("This schedule is in narthex.yaml. Remove it there, or pause it.")
         removal = Write(schedules.DELETE, {"schedule": schedule.id})
-        await self._commit("schedule_deleted", schedule.owner, schedule.id, removal)
+        await self._commit("schedule_deleted", by.owner, schedule.id, removal)
 
     async def _commit(self, kind: str, actor: str, id: str, write: Write) -> None:
         await self._db.write(write, self._audit.entry(kind, actor, schedule_id=id))

@@ -1,19 +1,18 @@
 """The `Run` that a step is given: a loaded run, seen from one path."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from itertools import count, takewhile
 from typing import TYPE_CHECKING, Any
 
-from pydantic_ai import ModelResponse
 from pydantic_ai.models import Model
 
 from app.core import tracing
 from app.core.calls import Call
 from app.core.encoding import plain
-from app.core.errors import LimitReached, ReplayError
+from app.core.errors import ReplayError
 from app.core.events import (
     Ending,
     Event,
@@ -27,7 +26,7 @@ from app.core.events import (
 )
 from app.core.messages import Message, open_calls
 from app.core.questions import Decision, Question
-from app.core.run import Step
+from app.core.run import Charge, Step
 from app.guardrails.guardrails import UNGUARDED
 from app.runtime.clock import Clock
 
@@ -45,7 +44,7 @@ class Scope:
         self._run, self.path, self._clocks = run, path, clocks
         self.id, self.owner, self.chat_id, self.directory = run.id, run.chat.owner, run.chat.id, run.catalog
         self.limits, self.usage, self.frontend, self.effects = run.limits, run.usage, run.frontend, run.effects
-        self.guardrails, self.restored = run.guardrails, run.restored
+        self.guardrails, self.restored, self.by_agent = run.guardrails, run.restored, run.frontend.by_agent
         self._children = 0
         self._answers = False
 
@@ -108,15 +107,8 @@ class Scope:
                 waiting.enter_context(self._child(working=False))
             return await decided
 
-    async def reserve(self, model: Model) -> Callable[[ModelResponse | None], None]:
-        usage, limits = self.usage, self.limits
-        if usage.model_calls >= limits.model_calls:
-            raise LimitReached(
-                f"The run made {limits.model_calls} model calls. Raise limits.model_calls in narthex.yaml."
-            )
-        if usage.input_tokens + usage.output_tokens >= limits.tokens:
-            raise LimitReached(f"The run used over {limits.tokens} tokens. Raise limits.tokens in narthex.yaml.")
-        return await self._run.meter.reserve(self.path, model)
+    async def reserve(self, model: Model, tokens: int) -> Charge:
+        return await self._run.meter.reserve(self.path, model, tokens)
 
     def asked(self, name: str) -> Question | None:
         request = self._run.requests.by_path.get(f"{self.path}#{name}")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from os.path import splitext
+from typing import Any
 
 from pydantic_ai import BinaryContent
 
@@ -13,10 +14,9 @@ from app.core.errors import Invalid
 from app.core.loading import importing
 from app.core.messages import AS_SENT, Message
 from app.core.run import Frontend
-from app.guardrails.checks import LONG, refusal
+from app.guardrails.checks import LONG
 from app.guardrails.guardrails import Guardrails
-from app.guardrails.inlet import let_in
-from app.guardrails.sieve import texts_in
+from app.guardrails.inlet import let_in, let_in_value
 from app.knowledge.reading.kinds import HEAD, TEXT, UNKNOWN, Unreadable, decoded, kind_of, media_type_of
 
 
@@ -34,14 +34,16 @@ async def screened(messages: Sequence[Message], guardrails: Guardrails, *, askin
     return await asyncio.to_thread(screen)
 
 
-def screened_frontend(frontend: Frontend, guardrails: Guardrails) -> Frontend:
-    """A client's instructions and state reach the model too. There is no message to ask about, so they are refused."""
-    sieve = guardrails.sieves["input"]
-    if not sieve.acts:
-        return frontend
-    if (finding := sieve.check("\n".join(texts_in([frontend.context, frontend.state])))).action in ("ask", "block"):
-        raise refusal("input", finding)
-    return replace(frontend, context=sieve.redacted(frontend.context), state=sieve.redacted(frontend.state))
+async def screened_value(value: Any, guardrails: Guardrails) -> Any:
+    return (
+        await asyncio.to_thread(let_in_value, guardrails, value) if value and guardrails.sieves["input"].acts else value
+    )
+
+
+async def screened_frontend(frontend: Frontend, guardrails: Guardrails) -> Frontend:
+    """A client's instructions, tools and state reach the model too."""
+    brought = {name: value for name in ("context", "tools", "state") if (value := getattr(frontend, name))}
+    return replace(frontend, **await screened_value(brought, guardrails))
 
 
 def _message(message: Message) -> Message:

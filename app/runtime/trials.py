@@ -11,6 +11,7 @@ from app.core import events
 from app.core.encoding import Json, as_text
 from app.core.errors import Invalid, Unavailable
 from app.core.events import Problem, Usage
+from app.core.identity import Identity
 from app.core.messages import Message
 from app.core.questions import Decision
 from app.core.run import Frontend
@@ -30,11 +31,9 @@ class Trial(BaseModel):
     dollars: float | None
 
 
-async def try_out(runtime: Runtime, owner: str, agent: str, input: Any, instructions: str | None) -> Trial:
-    catalog = None if instructions is None else _with_instructions(runtime, owner, agent, instructions)
-    request = RunRequest(
-        owner=owner, agent=agent, messages=[Message.user(as_text(input))], frontend=Frontend(person=None)
-    )
+async def try_out(runtime: Runtime, by: Identity, agent: str, input: Any, instructions: str | None) -> Trial:
+    catalog = None if instructions is None else _with_instructions(runtime, by.owner, agent, instructions)
+    request = RunRequest(by=by, agent=agent, messages=[Message.user(as_text(input))], frontend=Frontend(person=None))
     calls, ending = await fleeting(runtime, request, catalog)
     return Trial(
         output=ending.output, error=ending.error, calls=calls, usage=ending.usage, dollars=ending.usage.dollars

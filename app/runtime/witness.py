@@ -51,7 +51,7 @@ class Witness:
         entry = partial(audit.entry, event.type, self._owner, run_id=self._run.id)
         match event:
             case events.RunStarted():
-                yield entry(agent=self._run.agent)
+                yield entry(agent=self._run.agent, key=self._run.by and self._run.by.source)
             case events.RunFinished():
                 yield entry(status=event.status, error=event.error and event.error.code, **vars(event.usage))
             case events.ToolCall():
@@ -65,9 +65,11 @@ class Witness:
             case events.ApprovalResolved():
                 edited = None if event.arguments is None else audit.hash_of(event.arguments)
                 about = {"decision": event.decision, "owner": self._owner, "arguments": edited}
+                made = (r.decision for r in self._run.requests.by_path.values() if r.id == event.request_id)
+                about["key"] = next((decision.key for decision in made if decision), None)
                 yield audit.entry(event.type, event.by or "", run_id=self._run.id, request_id=event.request_id, **about)
             case events.Warned():
-                yield entry(code=event.code)
+                yield entry(code=event.code, rule=event.rule, stage=event.stage, action=event.action)
 
     def stored(self, event: Event) -> None:
         self._host.metrics.count(self._run.agent, event, self._run.catalog.services.toolbox.tools)

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row
 
 from app.core.encoding import Json, digest, dumps
-from app.db import audit
+from app.core.errors import ConfigError
+from app.db import audit, marks
 from app.db.database import Database
 from app.db.writer import Reading, Write
 from app.team.secret import Secret
@@ -47,6 +48,16 @@ class Audit:
     async def record(self, kind: str, actor: str, **facts: Any) -> None:
         await self._db.write(self.entry(kind, actor, **facts))
 
+    async def check_key(self, *, accept: bool = False) -> None:
+        """Under another key, each row that is added would break the record, and no credential could be read."""
+        mark = {"name": "secret key", "value": self._secret.hash("mark")}
+        await self._db.write(Write(marks.SET if accept else marks.SET_ONCE, mark))
+        if (await self._db.read(marks.FIND, name=mark["name"]))[0].value != mark["value"]:
+            raise ConfigError(
+                "This database was written with another secret key. Give that one in NARTHEX_SECRET_KEY, or put back "
+                "the data folder's `secret`. If it is lost, start once with NARTHEX_ACCEPT_NEW_SECRET_KEY=true."
+            )
+
     def hash_of(self, content: Any) -> str:
         """Equal contents have equal hashes, but nobody can test a guess without the secret key."""
         return self._secret.hash("content", digest(content))
@@ -70,27 +81,28 @@ class Audit:
 
     async def verify(self, known: Link | None) -> Finding:
         """`known` is a head from an earlier time, without which the loss of the last rows leaves no trace."""
-        last = Link()
+        last, problems = Link(), list[str]()
         async for rows in self._batches(-(2**62)):
-            last, problem = await asyncio.to_thread(self._follow, last, rows, known)
-            if problem:
-                return Finding(last.number, str(last), problem)
+            last = await asyncio.to_thread(self._follow, last, rows, known, problems)
         if known and known.number > last.number:
-            problem = f"The record ends at row {last.number}, but once reached row {known.number}."
-            return Finding(last.number, str(last), problem)
-        return Finding(last.number, str(last))
+            problems.append(f"The record ends at row {last.number}, but once reached row {known.number}.")
+        told = (
+            problems
+            if len(problems) <= 10
+            else [*problems[:5], f"There are {len(problems) - 10} more.", *problems[-5:]]
+        )
+        return Finding(last.number, str(last), " ".join(told) or None)
 
-    def _follow(self, last: Link, rows: Sequence[Row[Any]], known: Link | None) -> tuple[Link, str | None]:
+    def _follow(self, last: Link, rows: Sequence[Row[Any]], known: Link | None, problems: list[str]) -> Link:
         for row in rows:
-            due = self._next(last, row._mapping)
-            if row.number != due.number:
-                return last, f"Row {due.number} is missing."
-            if row.hash != due.hash:
-                return last, f"Row {row.number} was changed, or was written with another secret key."
-            if known and known.number == due.number and known != due:
-                return last, f"Row {row.number} is not the one in the given head."
-            last = due
-        return last, None
+            due, last = self._next(last, row._mapping), Link(row.number, row.hash)
+            if last.number != due.number:
+                problems.append(f"Row {due.number} is missing.")
+            elif last != due:
+                problems.append(f"Row {row.number} was changed, or was written with another secret key.")
+            elif known and known.number == last.number and known != last:
+                problems.append(f"Row {row.number} is not the one in the given head.")
+        return last
 
 
 def _line(row: Row[Any]) -> str:

@@ -28,8 +28,6 @@ TRUSTED_SECONDS = 1  # how long another replica may take to honour a revocation
 
 class Credential(NamedTuple):
     identity: Identity
-    source: str
-    """What it was issued as, or made from: a key's id, or a name for the admin's token or an issuer."""
     expires_at: float = math.inf
 
 
@@ -71,7 +69,7 @@ class Keys:
         """A token that is no better than the credential, and when it expires."""
         now = time.time()
         expiry = min(credential.expires_at, now + LIFETIMES[kind])
-        token, row = _issue(kind, credential.identity, credential.source, expiry)
+        token, row = _issue(kind, credential.identity, credential.identity.source, expiry)
         await self._db.write(Write(keys.SWEEP, {"now": now}), Write(keys.ADD, row))
         return token, expiry
 
@@ -84,7 +82,7 @@ class Keys:
             self._recent[hash] = row
         if not row or row.kind != kind or row.revoked_at or (row.expires_at or math.inf) <= time.time():
             return None
-        return Credential(Identity(row.owner, row.role), row.parent or row.id, row.expires_at or math.inf)
+        return Credential(Identity(row.owner, row.role, row.parent or row.id), row.expires_at or math.inf)
 
     async def end(self, token: str) -> bool:
         """Whether it was a session or a code that had not been ended yet."""
@@ -98,5 +96,12 @@ class Keys:
 
 def _issue(kind: Kind, identity: Identity, parent: str | None, expires_at: float | None) -> tuple[str, Json]:
     token = PREFIX + secrets.token_urlsafe(32)
-    row = {"id": new_id(), "hash": _hash(token), "kind": kind, "parent": parent, **identity._asdict()}
+    row = {
+        "id": new_id(),
+        "hash": _hash(token),
+        "kind": kind,
+        "parent": parent,
+        "owner": identity.owner,
+        "role": identity.role,
+    }
     return token, row | {"created_at": time.time(), "expires_at": expires_at}

@@ -32,19 +32,27 @@ class Spent(NamedTuple):
     def plus(self, other: "Spent", times: float = 1) -> "Spent":
         return Spent(*(ours + theirs * times for ours, theirs in zip(self, other, strict=True)))
 
+    def or_more(self, other: "Spent") -> "Spent":
+        return Spent(*map(max, self, other))
+
 
 class Flights:
     """The model calls that draw on one budget, and whose cost is not in its total yet."""
 
     def __init__(self) -> None:
-        self.begun = self.landed = 0
-        self.largest: Spent | None = None
+        self.begun = self.landed = Spent()
+        """The sums of what those calls were guessed to cost."""
+        self.largest = Spent()
         self.changed = asyncio.Event()
+        self._flying = 0
 
-    def land(self, cost: Spent) -> None:
-        self.landed += 1
-        if cost.tokens:
-            self.largest = Spent(*map(max, cost, self.largest or cost))
+    def begin(self, guess: Spent) -> None:
+        self.begun, self._flying = self.begun.plus(guess), self._flying + 1
+
+    def land(self, guess: Spent, cost: Spent) -> None:
+        self._flying -= 1
+        self.landed = self.landed.plus(guess) if self._flying else self.begun  # with no rounding left over
+        self.largest = self.largest.or_more(cost)
         self.changed.set()
         self.changed = asyncio.Event()
 

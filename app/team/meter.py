@@ -1,26 +1,25 @@
 """Lets a model call begin only if every budget has room for it, and charges it when it ends."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from pydantic_ai import ModelResponse
 from pydantic_ai.models import Model
 from pydantic_ai.usage import RequestUsage
 
 from app.core.encoding import Json
 from app.core.errors import BudgetExceeded, ConfigError
 from app.core.events import Usage
+from app.core.run import Charge
 from app.db import spending
 from app.db.writer import Reading, Write
 from app.team.ledger import Flights, Ledger, Spent, entry, span_of
 from app.team.prices import price_of
 from app.team.spec import Budget, Measure, Price
 
-GUESS = Spent(1, 10_000, 0.1)
-"""What a call in flight may cost, until one has ended."""
+USUAL_ANSWER = 4000  # tokens, until a call has ended
 
 
 class Account(Protocol):
@@ -28,6 +27,9 @@ class Account(Protocol):
 
     @property
     def usage(self) -> Usage: ...
+
+    def check(self) -> None:
+        """Raises if its own limits allow no further call."""
 
     async def spent_before(self) -> Spent:
         """By the rest of its chat."""
@@ -38,6 +40,14 @@ class Account(Protocol):
         """It is done once the charges so far are stored."""
 
     def warn(self, detail: str) -> None: ...
+
+
+class Reservation(NamedTuple):
+    path: str
+    model: Model
+    stored: list[Spent]
+    guesses: list[Spent]
+    """One of each for each budget."""
 
 
 @dataclass
@@ -54,50 +64,50 @@ class Meter:
         self.budgets = [budget for budget in self.budgets if budget.applies_to(self.owner)]
         self._flights = [self.ledger.flights(budget, self.owner) for budget in self.budgets]
 
-    async def reserve(self, path: str, model: Model) -> Callable[[ModelResponse | None], None]:
-        """Gives the function to call when the call has ended, with its response if it had one."""
-        if any(budget.dollars is not None for budget in self.budgets):
-            self._check_price(model)
+    async def reserve(self, path: str, model: Model, tokens: int) -> Charge:
+        """For a request of about so many tokens."""
+        priced = any(budget.dollars is not None for budget in self.budgets)
+        if priced and price_of(model, RequestUsage(), self.prices) is None:
+            raise ConfigError(f"A budget counts dollars, but '{model.model_name}' has no price. Add it to `prices`.")
         stored = await self._room()
-        for flights in self._flights:
-            flights.begun += 1
+        self.account.check()
         self.account.usage.model_calls += 1
+        held = Reservation(path, model, stored, [self._guess(model, tokens, flights) for flights in self._flights])
+        for flights, guess in zip(self._flights, held.guesses, strict=True):
+            flights.begin(guess)
         try:
-            counted = await self._count(model)
+            return partial(self._settle, held, await self._count(model))
         except BaseException:
             self.account.usage.model_calls -= 1
-            self._land(Spent())
+            self._land(held, Spent())
             raise
-        return partial(self._settle, path, model, stored, counted)
 
-    def _check_price(self, model: Model) -> None:
-        if price_of(model, RequestUsage(), self.prices) is None:
-            raise ConfigError(f"A budget counts dollars, but '{model.model_name}' has no price. Add it to `prices`.")
+    def _guess(self, model: Model, tokens: int, flights: Flights) -> Spent:
+        usage = RequestUsage(input_tokens=tokens, output_tokens=0 if flights.largest.tokens else USUAL_ANSWER)
+        guess = Spent(0, usage.total_tokens, price_of(model, usage, self.prices) or 0)
+        return guess.or_more(flights.largest)._replace(calls=0)
 
     async def _room(self) -> list[Spent]:
-        """Near a limit, calls take turns, so that parallel ones can't overshoot it together."""
+        """Near a limit, calls take turns, so that parallel ones don't overshoot it together."""
         while True:
-            landed, changed = [f.landed for f in self._flights], [f.changed for f in self._flights]
-            stored = [await self._stored(budget) for budget in self.budgets]
-            spent = self._review(stored, Spent())
-            for budget, some in zip(self.budgets, spent, strict=True):
-                _check(budget, some)
-            crowded = [
-                change
-                for budget, some, flights, before, change in zip(
-                    self.budgets, spent, self._flights, landed, changed, strict=True
-                )
-                if _full(budget, some.plus((flights.largest or GUESS)._replace(calls=0), flights.begun - before))
-            ]
+            # Noted before the totals are read, so that a call which lands meanwhile counts twice and not never.
+            before = [(flights.landed, flights.changed) for flights in self._flights]
+            stored, crowded = [await self._stored(budget) for budget in self.budgets], None
+            for budget, spent, flights, (landed, changed) in zip(
+                self.budgets, self._review(stored, Spent()), self._flights, before, strict=True
+            ):
+                _check(budget, spent)
+                if _full(budget, spent.plus(flights.begun).plus(landed, -1)) and flights.begun != landed:
+                    crowded = changed
             if not crowded:
                 return stored
-            await crowded[0].wait()
+            await crowded.wait()
 
     def _review(self, stored: list[Spent], since: Spent) -> list[Spent]:
         """What each budget has used. The run's own usage is always at hand, and a shared one has gained `since`."""
-        own, spent = Spent.of(self.account.usage), []
+        spent = []
         for budget, some in zip(self.budgets, stored, strict=True):
-            spent.append(some.plus(since if budget.is_shared else own))
+            spent.append(some.plus(since if budget.is_shared else Spent.of(self.account.usage)))
             if measure := _full(budget, spent[-1], budget.warn_at):
                 self.account.warn(f"{budget.warn_at:.0%} of {_named(budget, measure)} is used.")
         return spent
@@ -119,23 +129,20 @@ class Meter:
             await self.ledger.db.write(*writes, entry(self.owner, self.agent, model.model_name, Usage(model_calls=1)))
         return bool(writes)
 
-    def _settle(
-        self, path: str, model: Model, stored: list[Spent], counted: bool, answer: ModelResponse | None
-    ) -> None:
-        used, account = answer.usage if answer else RequestUsage(), self.account
-        cost = Usage(1, used.input_tokens, used.output_tokens, dollars=price_of(model, used, self.prices))
-        uncounted = Usage(**vars(cost) | {"model_calls": 0})
-        account.usage.add(uncounted)
+    def _settle(self, held: Reservation, counted: bool, used: RequestUsage) -> None:
+        cost = Usage(1, used.input_tokens, used.output_tokens, dollars=price_of(held.model, used, self.prices))
+        self.account.usage.add(uncounted := replace(cost, model_calls=0))
         try:
-            account.charge(entry(self.owner, self.agent, model.model_name, uncounted if counted else cost), path, cost)
-            self._review(stored, Spent.of(cost))
+            write = entry(self.owner, self.agent, held.model.model_name, uncounted if counted else cost)
+            self.account.charge(write, held.path, cost)
+            self._review(held.stored, Spent.of(cost))
         finally:
             if self.budgets:
-                account.flush().add_done_callback(lambda _: self._land(Spent.of(cost)))
+                self.account.flush().add_done_callback(lambda _: self._land(held, Spent.of(cost)))
 
-    def _land(self, cost: Spent) -> None:
-        for flights in self._flights:
-            flights.land(cost)
+    def _land(self, held: Reservation, cost: Spent) -> None:
+        for flights, guess in zip(self._flights, held.guesses, strict=True):
+            flights.land(guess, cost)
 
 
 def _full(budget: Budget, spent: Spent, share: float = 1) -> Measure | None:

@@ -67,8 +67,8 @@ class Issuer:
         held = _claim(claims, spec.role_claim)
         groups = held if isinstance(held, list) else [held, *str(held).split()]
         roles = [role for group, role in spec.roles.items() if group in groups]
-        identity = Identity(owner, min(roles, key=MOST_FIRST.index, default="user"))
-        return Credential(identity, spec.issuer, float(claims["exp"]) + SKEW_SECONDS)
+        identity = Identity(owner, min(roles, key=MOST_FIRST.index, default="user"), spec.issuer)
+        return Credential(identity, float(claims["exp"]) + SKEW_SECONDS)
 
 
 def _claim(claims: Any, path: str) -> Any:

@@ -84,13 +84,14 @@ class Invocation:
     has_tool: Callable[[str], bool]
     relay: Relay | None = None
     in_script: bool = False
+    allowed_by: str = "rule"
 
     async def begin(self) -> None:
         """Await this just before anything leaves."""
         if self.repeatable:
             await self.run.commit()
         else:
-            await self.run.effects.begin(self.call.path, self.call.tool, self.arguments)
+            await self.run.effects.begin(self.call.path, self.call.tool, self.arguments, self.allowed_by)
 
     def rest(self) -> None:
         """Nothing is in flight, and what left had no effect."""

@@ -1,11 +1,13 @@
 """Real PostgreSQL and Temporal servers on loopback, and the variables with which a gateway uses them."""
 
+import asyncio
 import os
 import shutil
 import subprocess
 from pathlib import Path
 
 import psycopg
+from temporalio.client import Client
 
 from tests.support.gateway import clean_environment, eventually, free_port, listening, unique
 
@@ -65,6 +67,15 @@ class Temporal:
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+    def histories(self):
+        """All that it holds of every workflow, as text."""
+
+        async def read():
+            client = await Client.connect(f"127.0.0.1:{self.port}")
+            return [str(event) async for history in client.list_workflows().map_histories() for event in history.events]
+
+        return "".join(asyncio.run(read()))
 
     def variables(self):
         """Of a new cluster."""

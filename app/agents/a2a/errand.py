@@ -92,7 +92,7 @@ class Errand:
         message.metadata.update({"agent": self._peer.skill} if self._peer.skill else {})
 
         async def send(client: Client, _streams: bool) -> None:
-            await run.effects.begin(path, self._effect, what)
+            await run.effects.begin(path, self._effect, what, "rule")
             cause = ""
             try:
                 async with aclosing(cast(Any, client.send_message(a2a.SendMessageRequest(message=message)))) as stream:

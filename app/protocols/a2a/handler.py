@@ -106,7 +106,7 @@ class Handler(RequestHandler):
     async def _submit(self, sent: a2a.Message, agent: str, chat_id: str, **options: Any) -> Ticket:
         message = message_from(sent)
         request = RunRequest(
-            owner=self._owner,
+            by=self._caller.identity,
             chat_id=client_id("message.contextId", chat_id) if chat_id else None,
             agent=agent,
             messages=[message],

@@ -1,7 +1,7 @@
 """/a2a, for JSON-RPC and REST alike, and the agent card."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, closing, suppress
 from email.utils import formatdate
 from functools import partial
 
@@ -17,8 +17,9 @@ from starlette.types import ASGIApp
 from app.api.common import Identified, base_url
 from app.api.guard import AGENT_CARDS
 from app.catalog.library import Library
+from app.catalog.specs import FRONT_AGENT
 from app.core.encoding import digest
-from app.core.identity import ADMIN
+from app.core.errors import Unauthorized
 from app.protocols.a2a.card import agent_card
 from app.protocols.a2a.handler import Handler, speaks_version_1
 from app.protocols.a2a.manners import RPC_PATHS, Manners
@@ -31,15 +32,24 @@ class _Contexts(DefaultServerCallContextBuilder):
         return UnauthenticatedUser()
 
 
+async def _skills(library: Library, request: Request) -> Mapping[str, str]:
+    """Where there are tenants, only a caller's credential can say which agents are theirs to know of."""
+    if not library.catalog.config.tenants:
+        return library.catalog.listed
+    with suppress(Unauthorized):
+        return library.catalog_of((await request.auth()).identity.owner).listed
+    return {FRONT_AGENT: library.catalog.listed[FRONT_AGENT]}
+
+
 async def _card(library: Library, request: Request) -> Response:
-    card = agent_card(library.catalog_of(ADMIN).listed, base_url(request))
+    card = agent_card(await _skills(library, request), base_url(request))
     # A client that names no version may be on 0.3, so it gets the fields of both.
     content = MessageToDict(card) if speaks_version_1(request.headers) else agent_card_to_dict(card)
     headers = {
         "etag": f'"{digest(content)}"',
         "last-modified": formatdate(library.read_at, usegmt=True),
         "cache-control": "private, max-age=60",
-        "vary": "A2A-Version",
+        "vary": "A2A-Version, Authorization",
     }
     if request.headers.get("if-none-match") == headers["etag"]:
         return Response(status_code=304, headers=headers)

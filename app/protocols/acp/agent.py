@@ -17,7 +17,7 @@ from acp import schema as acp
 from app.api.common import Identified, client_id, cursor_at, read_cursor
 from app.catalog.specs import FRONT_AGENT
 from app.core.encoding import new_id
-from app.core.errors import Conflict, Invalid, NarthexError, NotFound, Overloaded, error_for
+from app.core.errors import Conflict, Forbidden, Invalid, NarthexError, NotFound, Overloaded, error_for
 from app.protocols.acp.content import message_from, replayed, said
 from app.protocols.acp.turn import Turn
 from app.runtime.admission import RunRequest, Ticket
@@ -115,6 +115,8 @@ class Agent:
 
     async def delete_session(self, session_id: str, **_: Any) -> acp.DeleteSessionResponse:
         with _refusing():
+            if self._caller.identity.role == "agent":
+                raise Forbidden("An agent's key can't delete a chat.")
             await self._runtime.discard(self._owner, client_id("sessionId", session_id))
         self._modes.pop(session_id, None)
         return acp.DeleteSessionResponse()
@@ -129,7 +131,7 @@ class Agent:
         with _refusing():
             async with self._locks[session_id]:
                 agent, messages = await self._mode(session_id), [message_from(prompt)]
-                request = RunRequest(owner=self._owner, chat_id=session_id, agent=agent, messages=messages)
+                request = RunRequest(by=self._caller.identity, chat_id=session_id, agent=agent, messages=messages)
                 ticket = await self._runtime.submit(request)
             self._prompted.add(ticket.run_id)
             try:

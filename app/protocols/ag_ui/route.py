@@ -35,7 +35,7 @@ async def ag_ui(
     exchange = Exchange(caller, input)
     said = input.said()
     request = RunRequest(
-        owner=caller.owner,
+        by=caller.identity,
         chat_id=input.thread_id,
         agent=agent,
         messages=said,

@@ -65,7 +65,7 @@ class Handlers:
         if name in (catalog := self._caller.catalog).listed or (catalog.shelf.has(name) and not self._tool(name)):
             ask = tools.Ask.model_validate(arguments)
             messages = [message_of(ask.query, ask.files)]
-            request = RunRequest(owner=self._owner, chat_id=ask.chat_id, agent=name, messages=messages)
+            request = RunRequest(by=self._caller.identity, chat_id=ask.chat_id, agent=name, messages=messages)
             return await exchange.outcome(await self._runtime.submit(request), name)
         await self._pool.ready([name])
         if not (tool := self._tool(name)):
@@ -80,7 +80,9 @@ class Handlers:
         message = DirectCall(
             tool.name, tool.server, tool.own_name, target, arguments, exchange.relayed_capabilities
         ).message()
-        ticket = await runtime.submit(RunRequest(owner=self._owner, chat_id=chat_id, messages=[message], step=DIRECT))
+        ticket = await runtime.submit(
+            RunRequest(by=self._caller.identity, chat_id=chat_id, messages=[message], step=DIRECT)
+        )
         outcome = await exchange.outcome(ticket, DIRECT)
         if rule.rule == "read_only" and not (exchange.asked or "pending" in outcome):  # nothing is worth a chat
             await runtime.discard(self._owner, ticket.chat_id)

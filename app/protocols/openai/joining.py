@@ -45,7 +45,7 @@ class Joining:
         frontend = replace(self.body.frontend(), person=self.person)
         label = self.body.history_hash(self.whose) + digest(self.body.model, vars(frontend))
         request = RunRequest(
-            owner=owner,
+            by=self.caller.identity,
             agent=self.body.model,
             messages=self.body.new,
             earlier=self.body.earlier(),

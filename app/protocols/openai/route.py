@@ -73,7 +73,7 @@ async def _plain_reply(caller: Identified, body: Completion) -> Response:
     asked = body.question()
     asked[-1].body.metadata = {PLAIN: caller.catalog.known(body.model)}
     frontend = replace(body.frontend(), tools=[], person=None)
-    request = RunRequest(owner=caller.owner, step=PLAIN, messages=asked, earlier=body.earlier(), frontend=frontend)
+    request = RunRequest(by=caller.identity, step=PLAIN, messages=asked, earlier=body.earlier(), frontend=frontend)
     _, ending = await fleeting(caller.runtime, request)
     if ending.error:
         raise error_for(ending.error.code, ending.error.detail)

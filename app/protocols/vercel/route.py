@@ -40,7 +40,7 @@ async def _post(caller: Identified, http: Request) -> Response:
         calls = {part.tool_call_id: has_result(part) for part in tool_parts(data.messages[-1])}
         return _respond(caller, Ticket.resuming(request for request, _ in shown), calls)
     request = RunRequest(
-        owner=caller.owner,
+        by=caller.identity,
         chat_id=client_id("id", data.id),
         agent=http.query_params.get("agent", FRONT_AGENT),
         messages=said(data),

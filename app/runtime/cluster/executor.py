@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from app.core.encoding import new_id
-from app.core.errors import ConfigError, Fenced, NarthexError, Unavailable
+from app.core.errors import Fenced, NarthexError, Unavailable
 from app.db import cluster, marks, runs
 from app.db.database import patient
 from app.db.writer import Write
@@ -44,8 +44,7 @@ class ClusterExecutor(Executor):
 
     @asynccontextmanager
     async def working(self, duties: Mapping[Name, Duty]) -> AsyncIterator[None]:
-        await self._check_secrets()
-        self.temporal = Temporal(self.settings, await self._agreed("installation", new_id()))
+        self.temporal = Temporal(self.settings, await self._installation())
         self.post = Post(self.db, self.temporal, self._posted)
         self.reloads.seen = await self.reloads.latest()
         self.db.notices.listen(POSTED, self._posted)
@@ -68,17 +67,10 @@ class ClusterExecutor(Executor):
             await asyncio.wait_for(self.temporal.reached.wait(), FIRST_CONTACT_SECONDS)
         yield
 
-    async def _check_secrets(self) -> None:
-        if not (self.settings.token and self.settings.secret_key):
-            raise ConfigError(
-                "Set the same NARTHEX_TOKEN and NARTHEX_SECRET_KEY on every replica, or each makes its own."
-            )
-        if await self._agreed("secret key", ours := self.team.secret.hash("replica")) != ours:
-            raise ConfigError("NARTHEX_SECRET_KEY is not the one that this database's other replicas have had.")
-
-    async def _agreed(self, name: str, proposal: str) -> str:
-        await self.db.write(Write(marks.SET_ONCE, {"name": name, "value": proposal}))
-        return str((await self.db.read(marks.FIND, name=name))[0].value)
+    async def _installation(self) -> str:
+        """It keeps apart the work of installations that share a Temporal namespace."""
+        await self.db.write(Write(marks.SET_ONCE, {"name": "installation", "value": new_id()}))
+        return str((await self.db.read(marks.FIND, name="installation"))[0].value)
 
     async def check(self) -> None:
         await super().check()

@@ -50,7 +50,11 @@ class Tenure:
                     await self._take(*self.chat.fence)
                     await self._obey()
         except Fenced:
+            logger.warning("This worker lets go of a chat that another worker has taken.")
             raise _handed_over("Another worker has the chat.") from None
+        except asyncio.CancelledError:
+            logger.warning("This worker lets go of a chat that another worker has taken, or is to take.")
+            raise
         finally:
             await asyncio.shield(self._leave())
 
