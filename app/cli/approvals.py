@@ -2,15 +2,17 @@
 
 import json
 import sys
+from functools import partial
 from typing import Any
 
 from app.cli.gateway import Gateway
 from app.cli.terminal.card import OUTCOMES, show_request
 from app.cli.terminal.connection import Exit, complain, connected
+from app.cli.terminal.patience import when_allowed
 from app.cli.terminal.screen import Screen
 from app.cli.text import parse_object
 from app.core.encoding import well_formed
-from app.core.errors import Conflict, Invalid
+from app.core.errors import Conflict, Invalid, NotFound
 
 
 def run(action: str, request_id: str | None, as_json: bool, **options: str | None) -> int:
@@ -31,7 +33,10 @@ def run(action: str, request_id: str | None, as_json: bool, **options: str | Non
 
 
 async def _list(gateway: Gateway, request_id: str, as_json: bool) -> None:
-    requests = [one for one in await gateway.items("api/approvals") if request_id in ("", one["request_id"])]
+    listed = await when_allowed(partial(gateway.items, "api/approvals"))
+    requests = [one for one in listed if request_id in ("", one["request_id"])]
+    if request_id and not requests:
+        raise NotFound("No open request has this id. `narthex approvals` lists them.")
     if as_json:
         sys.stdout.writelines(f"{json.dumps(request)}\n" for request in requests)
         return
@@ -78,7 +83,7 @@ async def _decide(
         "content": _json("content", options["content"]),
         "remember": options["remember"] and {"scope": options["remember"]},
     }
-    answer = await gateway.request("POST", "api/approve", json=verdict)
+    answer = await when_allowed(partial(gateway.request, "POST", "api/approve", json=verdict))
     print(json.dumps(answer) if as_json else f"{OUTCOMES[decision]}.")
 
 

@@ -12,6 +12,7 @@ from app.cli.terminal.connection import Exit, complain, connected
 from app.cli.terminal.conversation import Conversation
 from app.cli.terminal.editor import editor
 from app.cli.terminal.keyboard import Interrupted, Keyboard
+from app.cli.terminal.patience import when_allowed
 from app.cli.terminal.screen import Screen
 from app.cli.text import one_line
 from app.core.errors import NarthexError, NotFound
@@ -25,7 +26,8 @@ def run(agent: str | None, chat_id: str | None, latest: bool) -> int:
 
 
 async def _chat(agent: str | None, chat_id: str | None, latest: bool, gateway: Gateway) -> Exit:
-    await gateway.request("GET", "chats", params={"limit": 1})  # so that a token that can't chat is refused at once
+    # So that a token that can't chat is refused at once.
+    await when_allowed(partial(gateway.request, "GET", "chats", params={"limit": 1}))
     keyboard = Keyboard(screen := Screen())
     conversation = Conversation(gateway, keyboard)
     if agent:

@@ -30,7 +30,7 @@ class Exit(IntEnum):
 CAUSES = {
     Exit.USAGE: (errors.Invalid, errors.NotFound, errors.TooLarge, errors.ConfigError),
     Exit.UNREACHABLE: (errors.Unavailable,),
-    Exit.REFUSED: (errors.Unauthorized, errors.Forbidden, errors.Overloaded, errors.NoModel),
+    Exit.REFUSED: (errors.Unauthorized, errors.Forbidden, errors.Overloaded, errors.NoModel, errors.Blocked),
 }
 
 

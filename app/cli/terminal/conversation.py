@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 COMMAND = re.compile(r"(/[a-z]+)(?:\s+(.*))?", re.DOTALL)  # so a message may begin with a path
 SHOWN_MESSAGES = 30
+FRONT_AGENT = "assistant"  # the catalog takes too long to import
 KEYS = {
     "@path": "Attach a file. Tab completes its name",
     "Alt-Enter": "Begin a new line",
@@ -33,6 +34,7 @@ class Conversation:
     def __init__(self, gateway: Gateway, keyboard: Keyboard) -> None:
         self._gateway, self._screen, self._review = gateway, keyboard.screen, Review(gateway, keyboard)
         self.chat_id, self.agent_name, self.begun = new_id(), "", False
+        self._is_chosen = False
         self.watch: Watch | None = None
         self._agents: dict[str, str] = {}
         self._listed: list[Json] = []
@@ -112,6 +114,8 @@ class Conversation:
         live = [run["id"] for run in reversed(runs) if run["status"] in ("queued", "running", "waiting")]
         messages = [one for one in chat["messages"] if one["role"] == "user" or one["run_id"] not in live]
         self.chat_id, self.begun = chat_id, True
+        if runs and not self._is_chosen:
+            await self._go_on_with(runs[0]["agent"])
         earlier = len(messages[:-SHOWN_MESSAGES])
         self._screen.line(
             (chat["title"], "bold"), (f"({earlier} earlier messages are not shown)" * bool(earlier), "dim")
@@ -119,6 +123,12 @@ class Conversation:
         self._transcript().replay(messages[earlier:])
         for run_id in live:
             await self._follow(Watch(self._gateway, run_id=run_id))
+
+    async def _go_on_with(self, agent: str) -> None:
+        """The agent that last answered in a chat, if it can still be named."""
+        if agent != FRONT_AGENT:
+            await self.learn_agents()
+        self.agent_name = agent if agent != FRONT_AGENT and agent in self._agents else ""
 
     async def title(self, title: str) -> None:
         """Rename this chat: /title WORDS"""
@@ -133,7 +143,7 @@ class Conversation:
         if not name:
             self._screen.table(self._agents.items())
         elif name in self._agents:
-            self.agent_name = name
+            self.agent_name, self._is_chosen = name, True
         else:
             raise NotFound(f"No agent '{name}'. {nearest(name, self._agents)}")
 

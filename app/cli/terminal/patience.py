@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from app.cli.terminal.connection import complain
 from app.core.errors import Overloaded, Unavailable
 
 T = TypeVar("T")
@@ -39,12 +40,19 @@ class Patience:
             self._since = None
             self._report("")
 
-    async def until_answered(self, request: Callable[[], Awaitable[T]]) -> T:
+    async def until_answered(
+        self, request: Callable[[], Awaitable[T]], passing: tuple[type[Unavailable | Overloaded], ...] = PASSING
+    ) -> T:
         while True:
             try:
                 answer = await request()
-            except PASSING as error:
+            except passing as error:
                 await self.wait(error)
             else:
                 self.succeeded()
                 return answer
+
+
+async def when_allowed(request: Callable[[], Awaitable[T]]) -> T:
+    """Waits out a rate limit, but not a lost connection, which may have carried the request."""
+    return await Patience(lambda text: complain(text) if text else None).until_answered(request, (Overloaded,))

@@ -10,7 +10,7 @@ from app.cli.gateway import Gateway
 from app.cli.terminal.card import OUTCOMES, show_request
 from app.cli.terminal.form import fill
 from app.cli.terminal.keyboard import Keyboard, first_of
-from app.cli.terminal.patience import Patience
+from app.cli.terminal.patience import Patience, when_allowed
 from app.cli.text import exactly, parse_object
 from app.core.encoding import Json, well_formed
 from app.core.errors import Conflict, Forbidden, Invalid, NotFound
@@ -26,7 +26,7 @@ class Review:
         self._sending = False  # so that our own decision is not taken for another's
 
     async def all(self) -> None:
-        if not (requests := await self._gateway.items("api/approvals")):
+        if not (requests := await when_allowed(partial(self._gateway.items, "api/approvals"))):
             self._screen.note("Nothing is waiting.")
         for request in requests:
             await self.one(request["request_id"])
