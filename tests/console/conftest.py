@@ -10,6 +10,8 @@ SERVERS = {"t": STDIO_SERVER, "form": {"command": sys.executable, "args": [f"{RO
 CONFIG = {
     "approvals": [{"tools": "t_allowed", "rule": "ask", "approver": "other"}],
     "budgets": [{"per": "owner", "owners": "user", "period": "day", "calls": 4, "warn_at": 0.5}],
+    "tenants": {"acme": {}},
+    "rate_limits": [{"owners": "hasty", "requests": 1, "seconds": 3600}],
     "agents": {name: {"description": "Works."} for name in ("left", "right")},
     "flows": {
         "panel": {"chain": [{"parallel": ["left", "right"], "name": "both"}, {"gate": "Publish this?", "name": "sign"}]}

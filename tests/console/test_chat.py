@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from playwright.sync_api import expect
 
@@ -93,11 +95,11 @@ def test_an_attachment_is_read_and_its_citation_opens(console, gateway, model):
     file = {"name": "lease.md", "mimeType": "application/octet-stream", "buffer": b"The rent is due on the first."}
     page.locator("[type=file]").set_input_files([file, file | {"name": "wrong.md"}])
     console.press("Remove wrong.md")
-    console.send(prompt := script(say("The rent is due on the first [lease.md; invented.pdf, page 9].")))
+    console.send(prompt := script(say("The rent is due on the first [lease.md; invented.pdé, page 9].")))
     expect(page.get_by_label("Good answer")).to_be_visible()
     expect(page.locator(".said .file b")).to_have_text(["lease.md"])
     assert "The rent is due on the first." in str(model.requests_for(prompt))
-    console.press("invented.pdf, page 9")
+    console.press("invented.pdé, page 9")
     expect(page.get_by_role("dialog")).to_contain_text("no document of this name")
     console.confirm("Close")
     eventually(lambda: gateway.search("rent"))
@@ -151,7 +153,7 @@ def test_chats_from_elsewhere_are_listed_followed_searched_renamed_and_deleted(c
 
 
 def test_a_long_chat_opens_whole_and_at_its_end(console, gateway, chat):
-    asked = [f"Question {n}" for n in range(25)]
+    asked = [f"Question {n}" for n in range(65)]
     for question in asked:
         gateway.ask(question, chat)
     said = console.go("chats", chat).locator(".said")
@@ -159,7 +161,7 @@ def test_a_long_chat_opens_whole_and_at_its_end(console, gateway, chat):
     expect(said.last).to_be_in_viewport()
     said.first.hover()
     gateway.ask("One more", chat)
-    expect(console.page.get_by_label("Good answer")).to_have_count(26)
+    expect(console.page.get_by_label("Good answer")).to_have_count(66)
     expect(said.first).to_be_in_viewport()
     console.press("Go to the latest")
     expect(said.last).to_be_in_viewport()
@@ -168,3 +170,57 @@ def test_a_long_chat_opens_whole_and_at_its_end(console, gateway, chat):
 def test_a_text_too_long_to_render_is_shown_as_it_is(console):
     console.send(script(say(f"**{'a' * MOST_CHARACTERS}** end")))
     expect(console.page.locator(".prose .verbatim")).to_contain_text("a** end")
+
+
+def test_a_draft_outlasts_another_page_and_a_reload_but_not_signing_out(console, gateway, chat):
+    page, box = console.page, console.page.get_by_label("Message")
+    gateway.ask("Hello", chat)
+    console.go("chats", chat)
+    box.fill("Half a thought")
+    page.locator("[type=file]").set_input_files({"name": "notes.txt", "mimeType": "text/plain", "buffer": b"Hi"})
+    console.go("new")
+    expect(box).to_have_value("")
+    expect(console.go("chats", chat).locator(".composer .file b")).to_have_text("notes.txt")
+    page.reload()
+    expect(box).to_have_value("Half a thought")
+    console.press("Sign out")
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert page.evaluate("sessionStorage.length") == 0
+
+
+def test_a_message_on_its_way_neither_pulls_its_sender_back_nor_goes_twice(console, gateway, line):
+    page, box, held = console.page, console.page.get_by_label("Message"), []
+    page.route("**/stream", lambda route: held.append(route))
+
+    def send():
+        console.press("Send")
+        eventually(lambda: page.evaluate("true") and held)  # routes are handled only during a call to the browser
+        return held.pop()
+
+    box.fill(line)
+    (route := send()).fetch()
+    route.abort()
+    expect(page.get_by_role("alert")).to_contain_text("can't be reached")
+    console.excuse("net::ERR_")
+    page.reload()
+    route = send()
+    console.go("runs")
+    console.go("new")
+    route.continue_()
+    expect(box).to_have_value("")
+    assert (page.url, len(gateway.get("/chats", q=line)["items"])) == (f"{console.url}/#/new", 1)
+
+
+def test_a_title_and_a_steering_message_from_elsewhere_are_shown(console, gateway, chat, line):
+    stream = gateway.send(script(call(("t_write", {"line": line}))), chat)
+    request = stream.until("approval_required")
+    expect(console.go("chats", chat).locator(".request")).to_be_visible()
+    gateway.http.patch(f"/chats/{chat}", json={"title": line})
+    expect(console.page.locator("h1")).to_have_text(line)
+    expect(console.page).to_have_title(f"(1) {line} · Narthex")
+    with ThreadPoolExecutor(1) as elsewhere:
+        steering = elsewhere.submit(gateway.ask, "Be brief.", chat, on_busy="steer")
+        eventually(lambda: gateway.messages(chat)[-1]["content"] == "Be brief.")
+        gateway.decide(request)
+        assert steering.result().run_id == stream.finish().run_id
+    expect(console.page.locator(".said").last).to_have_text("Be brief.")

@@ -43,13 +43,15 @@ def test_the_printed_link_signs_in_once_and_leaves_the_address(visit, launch):
     second.excuse("401")
 
 
-def test_each_role_sees_its_own_pages_until_its_key_is_revoked(visit, gateway, line):
+def test_an_approver_is_a_user_who_decides_for_others_and_a_revoked_key_signs_out(visit, gateway, line):
     keys = {role: gateway.http.post("/api/keys", json={"name": role, "role": role}).json() for role in ROLES}
     user, approver = (visit(gateway.url).sign_in(keys[role]["key"]) for role in ROLES)
-    expect(user.page.get_by_role("link", name="Servers")).to_have_count(0)
-    expect(approver.page.locator("nav a")).to_have_text(["Inbox"])
+    approver.send("Hello")
+    expect(approver.page.locator(".prose")).to_have_text("ok")
+    expect(approver.go("inbox")).to_contain_text("Remembered approvals")
     user.send(script(call(("t_write", {"line": line}))))
     expect(approver.page.locator(".request")).to_contain_text("assistant for user")
+    expect(approver.page.get_by_role("link", name="Open chat")).to_have_count(0)
     approver.press("Approve")
     expect(user.page.locator(".prose")).to_have_text(f"did {line}")
     expect(user.page.locator(".turn .callout")).to_contain_text("budget")
@@ -59,6 +61,34 @@ def test_each_role_sees_its_own_pages_until_its_key_is_revoked(visit, gateway, l
     user.page.evaluate("location.hash = '#/runs'")
     expect(user.page.get_by_label("Token")).to_be_visible()
     user.excuse("401")
+
+
+def test_only_this_releases_assets_are_kept_for_good(gateway):
+    current = re.search(r'src="(console/\w+/main.js)"', gateway.http.get("/").text)[1]
+    answers = [gateway.http.get(path) for path in (current, f"console/{'0' * 12}/main.js", "console/icon.svg")]
+    assert {answer.status_code for answer in answers} == {200}
+    assert ["immutable" in answer.headers["cache-control"] for answer in answers] == [True, False, False]
+
+
+def test_a_tenants_admin_is_not_the_operator(visit, gateway):
+    console = visit(gateway.url).sign_in(gateway.member("admin", tenant="acme").token)
+    expect(console.go("servers")).to_contain_text("No server needs a credential of yours")
+    expect(console.page.get_by_role("button", name="Reload")).to_have_count(0)
+
+
+def test_a_monitors_key_does_not_sign_in(visit, gateway):
+    console = visit(gateway.url)
+    console.page.goto(f"{gateway.url}/#token={gateway.member('monitor').token}")
+    expect(console.page.locator(".signin .callout")).to_contain_text("only for /metrics")
+    assert console.context.cookies() == []
+
+
+def test_a_rate_limit_is_shown(visit, gateway):
+    console = visit(gateway.url)
+    console.page.goto(f"{gateway.url}/#token={gateway.member(name='hasty').token}")
+    expect(console.page.locator(".notice")).to_contain_text("rate limit")
+    console.page.close()
+    console.excuse("429")
 
 
 def test_under_a_prefix_it_outlasts_a_cut_and_a_crash(visit, launch, model, line):

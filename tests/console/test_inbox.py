@@ -10,6 +10,18 @@ from tests.support.clients import CLIENTS
 from tests.support.gateway import TOKEN
 from tests.support.model import call, script
 
+LEFT_OF_EACH_LETTER = """element => {
+    const [texts, range, lefts] = [document.createTreeWalker(element, NodeFilter.SHOW_TEXT), new Range(), []];
+    while (texts.nextNode()) {
+        for (let n = 0; n < texts.currentNode.length; n++) {
+            range.setStart(texts.currentNode, n);
+            range.setEnd(texts.currentNode, n + 1);
+            lefts.push(range.getBoundingClientRect().left);
+        }
+    }
+    return lefts;
+}"""
+
 
 def writing(gateway, chat=None, **arguments):
     """A run that waits for approval, and its request."""
@@ -82,6 +94,7 @@ def test_an_approval_in_a_chat_is_remembered_until_it_is_revoked(console, gatewa
     page, write = console.page, call(("t_write", {"line": line}))
     console.send(script(write, write))
     page.get_by_label("Remember").select_option("Remember for this chat")
+    expect(page.get_by_text("whatever its arguments")).to_be_visible()
     console.press("Approve")
     expect(page.locator(".call .badge")).to_have_text(["Done", "Done"])
     assert (gateway.effects(line), page.locator(".request").count()) == (2, 0)
@@ -123,3 +136,38 @@ def test_a_request_for_another_person_can_only_be_denied(console, line):
     console.press("Deny")
     console.page.keyboard.press("Enter")
     expect(console.page.locator(".call .badge")).to_have_text("Denied")
+
+
+def test_blanks_are_marked_and_words_from_right_to_left_move_no_numbers(console, gateway):
+    arguments = {"line": "a\u00a0b\u2800", "ends": "yes\n", "file": "a\nb\n", "pay": "\u05d0 100 200 \u05d1"}
+    stream, request = writing(gateway, **arguments)
+    values = console.go("inbox", request["request_id"]).locator("dd")
+    expect(values).to_have_text(["aU+00A0bU+2800", '"yes\\n"', "a b", arguments["pay"]])
+    lefts = values.last.evaluate(LEFT_OF_EACH_LETTER)
+    gateway.cancel(stream.run_id)
+    assert lefts == sorted(lefts)
+
+
+def test_an_edited_call_shows_what_ran_and_the_keyboard_keeps_its_place(console, gateway, line):
+    page = console.page
+    console.send(script(call(("t_write", {"line": "first"}))))
+    console.press("Edit")
+    page.get_by_label("Arguments").fill(json.dumps({"line": line, "constructor": "x"}))
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator(".call summary")).to_have_text(f"t_write{line}, xDone")
+    expect(page.locator(".turn")).to_be_focused()
+    page.get_by_title("Show the run's steps").click()
+    expect(page.locator(".calls .gist")).to_have_text(f"{line}, x")
+    assert (gateway.effects(line), gateway.effects("first")) == (1, 0)
+
+
+def test_a_request_that_has_just_appeared_in_a_chat_takes_no_click(visit, gateway, line):
+    console = visit(gateway.url, reduced_motion="reduce").sign_in()
+    page, clock = console.page, console.context.new_cdp_session(console.page)
+    clock.send("Animation.setPlaybackRate", {"playbackRate": 0})
+    console.send(script(call(("t_write", {"line": line}))))
+    expect(page.get_by_role("button", name="Approve")).to_have_css("pointer-events", "none")
+    clock.send("Animation.setPlaybackRate", {"playbackRate": 1})
+    console.press("Approve")
+    expect(page.locator(".prose")).to_have_text(f"did {line}")

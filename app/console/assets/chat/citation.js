@@ -13,7 +13,7 @@ async function why(name) {
 }
 
 async function open(source, claim) {
-  const name = source.match(/^.*\.\w+(?=, |$)/)[0];
+  const name = source.match(/^.*\.[\p{L}\p{N}_]+(?=, |$)/u)[0];
   const { items } = await get("api/search", { q: claim.slice(0, 500), name, limit: 50 });
   const passages = items.filter((hit) => [hit.source, hit.document].includes(source)).slice(0, 3);
   const about = passages.length ? "The passages there that are closest to this part of the answer." : await why(name);

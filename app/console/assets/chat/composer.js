@@ -1,35 +1,30 @@
 // Where a message is written and sent.
 
-import { newId, request, Unreachable } from "../core/api.js";
+import { request, Unreachable } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { eventsOf } from "../core/streams.js";
 import { agentMenu } from "../parts/agents.js";
 import { button, form } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
-import { Attachments } from "./attachments.js";
-
-const hasKeyboard = matchMedia("(pointer: fine)");
-/** Unsent text by chat, so that a look at another page loses none. */
-const drafts = new Map();
+import { draftOf, hasKeyboard } from "./draft.js";
 
 export class Composer {
-  attachments = new Attachments();
   #chat;
-  #text;
+  #draft;
   #stop;
-  #attempt;
 
-  /** `chat` is undefined for a new one. `sent` gets the chat's id once the gateway has stored the message. */
+  /** `chat` is undefined for a new one. `sent` gets its id once the message is stored, unless the page was left. */
   constructor({ chat, agent, signal, sent, stop }) {
     this.#chat = chat;
-    const about = { placeholder: "Send a message", "aria-label": "Message", rows: 1, autofocus: hasKeyboard.matches };
-    const listeners = { onkeydown: (event) => this.#pressed(event), oninput: () => drafts.set(chat, this.#text.value) };
-    this.#text = h("textarea", { ...about, ...listeners }, drafts.get(chat));
-    this.#stop = button([icon("stop"), "Stop"], () => stop().then(() => this.#text.focus()));
+    const { box, attachments } = (this.#draft = draftOf(chat));
+    this.attachments = attachments;
+    box.addEventListener("keydown", (event) => this.#pressed(event), { signal });
+    this.#stop = button([icon("stop"), "Stop"], () => stop().then(() => box.focus()));
     this.#stop.hidden = true;
     const send = h("button.primary.square", { "aria-label": "Send", title: "Send" }, icon("up"));
-    const actions = h("div.actions", this.attachments.picker, agentMenu(agent, signal), this.#stop, send);
-    this.element = form((values) => this.#send(values.agent, sent), this.attachments.element, this.#text, actions);
+    const actions = h("div.actions", attachments.picker, agentMenu(agent, signal), this.#stop, send);
+    const submit = (values) => this.#send(values.agent, (id) => signal.aborted || sent(id));
+    this.element = form(submit, attachments.element, box, actions);
     this.element.classList.add("composer");
   }
 
@@ -44,19 +39,13 @@ export class Composer {
   }
 
   async #send(agent, sent) {
-    const [query, files] = [this.#text.value, this.attachments.files];
+    const [query, files] = [this.#draft.box.value, this.attachments.files];
     if (!query.trim() && !files.length) return;
     const body = { query, agent, chat_id: this.#chat, files: await this.attachments.encoded() };
-    // If the answer to a send is lost, sending the same again joins the run that it started.
-    const content = JSON.stringify(body);
-    if (this.#attempt?.content !== content) this.#attempt = { content, key: newId() };
-    const response = await request("POST", "stream", { body, headers: { "idempotency-key": this.#attempt.key } });
+    const headers = { "idempotency-key": this.#draft.keyFor(query, agent, files) };
     // The first event says that it is stored. The transcript follows the rest, as it does for any other run.
-    for await (const { chat_id } of eventsOf(response)) {
-      this.#attempt = undefined;
-      this.#text.value = this.#text.value.replace(query, "");
-      drafts.set(this.#chat, this.#text.value);
-      this.attachments.drop(files);
+    for await (const { chat_id } of eventsOf(await request("POST", "stream", { body, headers }))) {
+      this.#draft.sent(query, files);
       return void sent(chat_id);
     }
     throw new Unreachable();

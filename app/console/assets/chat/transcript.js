@@ -2,7 +2,7 @@
 
 import { all, get, path, post } from "../core/api.js";
 import { arrange, h } from "../core/dom.js";
-import { paced } from "../core/pacing.js";
+import { paced, sleep } from "../core/pacing.js";
 import { followRun, isLive } from "../core/streams.js";
 import { Scroller } from "./scroller.js";
 import { Turn } from "./turn.js";
@@ -10,11 +10,15 @@ import { Turn } from "./turn.js";
 // The end of a chat is shown first. The rest follows in pieces, between which the page can respond.
 const FIRST_TURNS = 10;
 const MORE_TURNS = 50;
+const PIECES_AT_ONCE = 10; // each addition to the page costs a layout
+
+const ready = (made) => Promise.all(made.map(([, turn]) => turn.ready));
 
 export class Transcript {
   #list = h("div.turns");
   #turns = new Map();
   #newest;
+  #isBehind = false;
   #followed = null;
   #id;
   #signal;
@@ -37,8 +41,9 @@ export class Transcript {
       if (this.#newest) {
         const [latest] = (await get("runs", { chat_id: this.#id, limit: 1 }, this.#signal)).items;
         if (!latest) return location.replace("#/"); // the chat was deleted
-        if (latest.id === this.#newest) return;
+        if (latest.id === this.#newest && !this.#isBehind) return;
       }
+      this.#isBehind = false;
       await this.#load();
     },
     () => 50,
@@ -61,18 +66,29 @@ export class Transcript {
     }
     [this.title, this.agent, this.#newest] = [chat.title, listed[0]?.agent, listed[0]?.id];
     const order = [...groups.keys()];
-    const missing = order.filter((id) => !this.#turns.get(id)?.run || this.#turns.get(id).isStale);
-    let size = FIRST_TURNS;
-    do {
-      const made = missing.splice(-size).map((id) => [id, new Turn(runs.get(id), groups.get(id))]);
-      await Promise.all(made.map(([, turn]) => turn.ready));
-      this.#signal.throwIfAborted();
-      const known = new Map([...this.#turns, ...made]);
-      this.#turns = new Map(order.filter((id) => known.has(id)).map((id) => [id, known.get(id)]));
-      this.scroller.steady(() => arrange(this.#list, [...this.#turns.values()].map((turn) => turn.element)));
-      this.#follow();
-      size = MORE_TURNS;
-    } while (missing.length);
+    const isWhole = (turn, messages) => turn?.run && !turn.isStale && !turn.lacks(messages);
+    const missing = order.filter((id) => !isWhole(this.#turns.get(id), groups.get(id)));
+    const make = (size) => missing.splice(-size).map((id) => [id, new Turn(runs.get(id), groups.get(id))]);
+    await this.#show(make(FIRST_TURNS), order);
+    while (missing.length) {
+      const pieces = [];
+      while (missing.length && pieces.length < PIECES_AT_ONCE) {
+        pieces.push(make(MORE_TURNS));
+        // The gateway renders the Markdown of one piece while the page builds the one before.
+        await Promise.all([sleep(0), ready(pieces.at(-2) ?? [])]);
+        this.#signal.throwIfAborted();
+      }
+      await this.#show(pieces.flat(), order);
+    }
+  }
+
+  async #show(made, order) {
+    await ready(made);
+    this.#signal.throwIfAborted();
+    const known = new Map([...this.#turns, ...made]);
+    this.#turns = new Map(order.filter((id) => known.has(id)).map((id) => [id, known.get(id)]));
+    this.scroller.steady(() => arrange(this.#list, [...this.#turns.values()].map((turn) => turn.element)));
+    this.#follow();
   }
 
   /** A chat's runs take turns, so one stream at a time is enough. */
@@ -84,8 +100,7 @@ export class Transcript {
     for await (const event of followRun(turn.run.id, this.#signal)) turn.apply(event);
     this.#followed = null;
     this.#follow();
-    if (!turn.isStale) return;
-    this.#newest = undefined;
+    this.#isBehind = true; // the chat may hold more of the run than its events told
     await this.refresh();
   }
 }

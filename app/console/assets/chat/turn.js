@@ -30,7 +30,7 @@ export class Turn {
   /** `run` is undefined if it began after the runs were listed. */
   constructor(run, messages) {
     this.run = run;
-    this.element = h("article.turn", this.#flow, this.#foot);
+    this.element = h("article.turn", { tabindex: -1 }, this.#flow, this.#foot);
     // What a live run has done since it was last spoken to comes from its events.
     const told = this.isLive ? messages.slice(0, messages.findLastIndex(({ role }) => role === "user") + 1) : messages;
     for (const message of told) this.#add(message);
@@ -41,6 +41,11 @@ export class Turn {
 
   get isLive() {
     return Boolean(this.run) && isLive(this.run);
+  }
+
+  /** No event tells of a message that another client sent to steer the run. */
+  lacks(messages) {
+    return !this.isLive && messages.some(({ id, role }) => role === "user" && !this.#stored.has(id));
   }
 
   #add({ id, role, content, files = [], thinking, tool_calls = [], tool_call_id, status }) {
@@ -152,9 +157,12 @@ export class Turn {
     fill(slot, new RequestCard(request, { linked: false }).element);
   }
 
-  #resolve({ request_id }) {
+  #resolve({ request_id, arguments: edited }) {
     const { slot, call } = this.#requests.get(request_id) ?? {};
+    // The keyboard goes on from here, and not from the top of the page.
+    if (slot?.contains(document.activeElement)) this.element.focus({ preventScroll: true });
     slot?.remove();
+    if (edited) call?.edit(edited);
     call?.mark("running");
     this.#doing("Working");
   }

@@ -4,6 +4,9 @@ import { parse, parsed } from "./json.js";
 import { Problem, setStranded } from "./notices.js";
 import { sleep } from "./pacing.js";
 
+const LOST = "Connection lost. Reconnecting…";
+const THROTTLED = "You have reached a rate limit. Waiting…";
+
 class Refused extends Problem {
   constructor(status, { code, detail }) {
     super(detail);
@@ -46,7 +49,7 @@ async function exchange(method, url, options) {
   return text ? parse(text) : null;
 }
 
-/** Outlasts a lost connection, which it shows, and a rate limit. Only for what is safe to repeat. */
+/** Outlasts a lost connection and a rate limit, and shows them. Only for what is safe to repeat. */
 export async function persistently(attempt, signal) {
   try {
     for (let delay = 250; ; delay = Math.min(delay * 2, 3000)) {
@@ -55,17 +58,18 @@ export async function persistently(attempt, signal) {
         return await attempt();
       } catch (error) {
         if (!(error instanceof Unreachable || error.status === 429)) throw error;
-        setStranded(attempt, error instanceof Unreachable);
+        setStranded(attempt, error.status === 429 ? THROTTLED : LOST);
       }
       await sleep(delay);
     }
   } finally {
-    setStranded(attempt, false);
+    setStranded(attempt, null);
   }
 }
 
 export const get = (url, query, signal) => persistently(() => exchange("GET", url, { query, signal }), signal);
 export const post = (url, body) => exchange("POST", url, { body });
+export const put = (url, body) => exchange("PUT", url, { body });
 export const patch = (url, body) => exchange("PATCH", url, { body });
 export const remove = (url) => exchange("DELETE", url);
 

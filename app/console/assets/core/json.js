@@ -1,7 +1,7 @@
 // A person approves exactly what is shown, so JSON must lose no digit and hide no character.
 
-/** Characters that have no shape, or that reorder the text around them. */
-export const INVISIBLE = /((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/gu;
+/** Characters that have no shape, that pass for a space, or that reorder the text around them. */
+export const INVISIBLE = /((?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/gu;
 
 function exact(_key, value, context) {
   const rounded = typeof value === "number" && !Number.isSafeInteger(Math.trunc(value));

@@ -1,10 +1,11 @@
-// What is said outside any page: a passing message, and that the connection is lost.
+// What is said outside any page: a passing message, and why requests are being tried again.
 
-import { h } from "./dom.js";
+import { fill, h } from "./dom.js";
 
 const notices = document.getElementById("notices");
-const offline = h("p.notice.offline", h("span.spinner"), "Connection lost. Reconnecting…");
-const stranded = new Set();
+const why = h("span");
+const offline = h("p.notice.offline", h("span.spinner"), why);
+const stranded = new Map();
 
 /** A failure whose message is meant for the person. */
 export class Problem extends Error {}
@@ -15,11 +16,13 @@ export function notify(message) {
   setTimeout(() => notice.remove(), 4000 + message.length * 40);
 }
 
-/** The notice shows for as long as any request is trying again. */
-export function setStranded(request, isStranded) {
-  stranded[isStranded ? "add" : "delete"](request);
-  if (!stranded.size) offline.remove();
-  else if (!offline.isConnected) notices.prepend(offline);
+/** The notice shows for as long as any request is trying again. `reason` is null when one is no longer. */
+export function setStranded(request, reason) {
+  if (reason) stranded.set(request, reason);
+  else stranded.delete(request);
+  if (!stranded.size) return offline.remove();
+  if (reason && reason !== why.textContent) fill(why, reason);
+  if (!offline.isConnected) notices.prepend(offline);
 }
 
 /** A problem that nothing shows in place is shown here. Work that ends because its page was left is no failure. */

@@ -3,4 +3,5 @@
 export const session = { owner: null, tenant: null, role: null };
 
 export const isAdmin = () => session.role === "admin";
-export const onlyApproves = () => session.role === "approver";
+/** Only an admin of the default tenant can see and change the gateway's configuration. */
+export const isOperator = () => isAdmin() && session.tenant === "default";

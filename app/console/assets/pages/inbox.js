@@ -4,7 +4,6 @@ import { get, path, remove, upTo } from "../core/api.js";
 import { onChange } from "../core/changes.js";
 import { h } from "../core/dom.js";
 import { paced } from "../core/pacing.js";
-import { onlyApproves } from "../core/session.js";
 import { button } from "../parts/controls.js";
 import { empty, facts, page, row, section, when } from "../parts/layout.js";
 import { Listing, PAGE } from "../parts/listing.js";
@@ -55,7 +54,7 @@ async function grants(signal) {
 }
 
 export async function inboxPage({ signal }) {
-  const parts = await Promise.all([openRequests(signal), !onlyApproves() && grants(signal)]);
+  const parts = await Promise.all([openRequests(signal), grants(signal)]);
   return page({ title: "Inbox", about: "What agents are waiting for a person to decide." }, parts);
 }
 

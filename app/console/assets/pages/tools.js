@@ -1,5 +1,5 @@
 import { h } from "../core/dom.js";
-import { isAdmin } from "../core/session.js";
+import { isOperator } from "../core/session.js";
 import { searchBox } from "../parts/controls.js";
 import { badge, empty, facts, noMatch, page, row } from "../parts/layout.js";
 import { Listing } from "../parts/listing.js";
@@ -10,7 +10,7 @@ const toolRow = ({ name, server, description, rule }) =>
   row({ title: [h("code", name), facts(server)], about: description, state: badge(rule, RULES[rule]) });
 
 function noTools(search) {
-  const next = isAdmin() ? h("a", { href: "#/servers" }, "Add a server") : "Ask your admin to add one.";
+  const next = isOperator() ? h("a", { href: "#/servers" }, "Add a server") : "Ask the gateway's admin to add one.";
   return search ? noMatch("tools") : empty("tool", "No tools yet", h("p", "They come from MCP servers. ", next));
 }
 

@@ -11,6 +11,7 @@ export class Call {
   #state = h("span.state");
   #body = h("div.body");
   #arguments = {};
+  #edited = false;
   #result;
 
   constructor(tool) {
@@ -24,6 +25,12 @@ export class Call {
     const words = Object.values(values).map((value) => (typeof value === "string" ? value : JSON.stringify(value)));
     fill(this.#gist, visible(words.join(", ").slice(0, 200)));
     this.#draw();
+  }
+
+  /** A person has given other arguments, and those are what it runs with. */
+  edit(values) {
+    this.#edited = true;
+    this.start(values);
   }
 
   /** The state of a call that has no result yet. */
@@ -42,6 +49,6 @@ export class Call {
     if (!this.element.open) return;
     const result = this.#result;
     const shown = result !== undefined && [h("h3", "Result"), h("pre", { tabindex: 0 }, indented(result) ?? result)];
-    fill(this.#body, h("h3", "Arguments"), argumentList(this.#arguments), shown);
+    fill(this.#body, h("h3", "Arguments", this.#edited && ", as edited"), argumentList(this.#arguments), shown);
   }
 }

@@ -5,10 +5,10 @@ import { capital, moment, relative } from "../core/format.js";
 import { icon } from "./icons.js";
 
 const TONES = {
-  good: ["completed", "success", "ready", "approve", "read_only"],
-  bad: ["failed", "down", "invalid", "deny", "denied", "refused"],
+  good: ["completed", "success", "ready", "approve", "read_only", "stored"],
+  bad: ["failed", "down", "invalid", "deny", "denied", "refused", "unusable"],
   busy: ["running", "connecting"],
-  wary: ["waiting", "unknown", "ask"],
+  wary: ["waiting", "unknown", "ask", "missing"],
 };
 const LABELS = { success: "Done", unknown: "Outcome unknown" };
 

@@ -3,7 +3,7 @@
 import { get, path, post } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { Problem } from "../core/notices.js";
-import { onlyApproves, session } from "../core/session.js";
+import { session } from "../core/session.js";
 import { button, field, form, select } from "./controls.js";
 import { jsonInput, schemaFields } from "./form.js";
 import { icon } from "./icons.js";
@@ -23,8 +23,13 @@ const REMEMBER = {
   "Remember in every chat": { scope: "owner" },
 };
 
+function reachOf(remember) {
+  const where = remember?.scope === "chat" ? "this chat" : "every chat";
+  return remember && `The tool will then run without asking in ${where}, whatever its arguments.`;
+}
+
 function origin(request, linked) {
-  const mine = linked && request.owner === session.owner && !onlyApproves();
+  const mine = linked && request.owner === session.owner;
   return facts(
     request.tool && !request.message.includes(request.tool) && h("code", visible(request.tool)),
     h("span", h("b", request.step.split("/")[0]), " for ", h("b", request.owner)),
@@ -89,7 +94,9 @@ export class RequestCard {
       this.#denier("Deny"),
     ];
     const submit = (values) => this.#decide("approve", { remember: REMEMBER[values.remember] });
-    this.#switchTo(form(submit, this.#subject(), h("div.actions", actions, remember)));
+    const reach = h("small.reach");
+    if (remember) remember.addEventListener("change", () => fill(reach, reachOf(REMEMBER[remember.value])));
+    this.#switchTo(form(submit, this.#subject(), h("div.actions", actions, remember), reach));
   }
 
   #question() {
@@ -103,7 +110,7 @@ export class RequestCard {
     const submit = () => {
       const edited = read();
       // To the API, no arguments would mean the model's own.
-      if (edited?.constructor !== Object) throw new Problem("Give the arguments as a JSON object.");
+      if (!area.value.trimStart().startsWith("{")) throw new Problem("Give the arguments as a JSON object.");
       return this.#decide("approve", { arguments: edited });
     };
     this.#aside(submit, field("Arguments", area), h("button.primary", "Approve as edited"));

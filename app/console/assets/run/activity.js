@@ -27,6 +27,7 @@ export class Activity {
       case "approval_required":
         return this.#asked(event);
       case "approval_resolved":
+        if (event.arguments) this.#spans.get(event.request_id)?.about?.edit(event.arguments);
         return this.#end(event.request_id, "waiting", event);
       case "warning":
         return this.notices.append(callout("wary", event.detail));
@@ -35,20 +36,22 @@ export class Activity {
     }
   }
 
-  #called(key, { step, at, tool, arguments: values }) {
+  #called(key, { step, at, tool, tool_call_id: id, arguments: values }) {
     if (this.#spans.has(key)) return;
     const call = new Call(tool);
     call.start(values);
     this.#list.append(call.element);
     this.calls.hidden = false;
-    this.#spans.set(key, { step, title: tool, icon: "tool", status: "running", started_at: at, call });
+    this.#spans.set(key, { step, title: tool, icon: "tool", status: "running", started_at: at, call, id });
   }
 
-  #asked({ step, at, request_id, kind, message }) {
+  #asked({ step, at, request_id, tool_call_id, kind, message }) {
     const link = kind !== "frontend" && h("a", { href: path`#/inbox/${request_id}` }, "Decide");
     const notice = this.notices.appendChild(callout("wary", message, " ", link));
     const title = "Waiting for a decision";
-    this.#spans.set(request_id, { step, title, icon: "shield", status: "waiting", started_at: at, notice });
+    // A request's step is below that of its call.
+    const about = this.spans.findLast((span) => span.call && span.id === tool_call_id)?.call;
+    this.#spans.set(request_id, { step, title, icon: "shield", status: "waiting", started_at: at, notice, about });
   }
 
   #end(key, status, { at }) {

@@ -1,15 +1,16 @@
 // What surrounds every page: the sidebar, which on a phone is a drawer that opens from a bar at the top.
 
+import { forgetDrafts } from "../chat/draft.js";
 import { get, path, remove } from "../core/api.js";
 import { onChange } from "../core/changes.js";
 import { fill, h } from "../core/dom.js";
 import { paced } from "../core/pacing.js";
-import { onlyApproves, session } from "../core/session.js";
+import { session } from "../core/session.js";
 import { button, iconButton, searchBox } from "../parts/controls.js";
 import { icon, logo } from "../parts/icons.js";
 import { Listing } from "../parts/listing.js";
 import { isCurrent } from "./router.js";
-import { routes } from "./routes.js";
+import { ROUTES } from "./routes.js";
 import { toggleTheme } from "./theme.js";
 import { setTitle } from "./title.js";
 
@@ -44,7 +45,7 @@ function chats(sidebar) {
 }
 
 function account() {
-  const signOut = () => remove("api/session").then(() => location.replace("./"));
+  const signOut = () => remove("api/session").then(forgetDrafts).then(() => location.replace("./"));
   return h(
     "footer",
     h("span.who", h("b", session.owner), session.role !== session.owner && h("span.muted", session.role)),
@@ -58,8 +59,8 @@ export function frame() {
   const sidebar = h("aside", { id: "sidebar", popover: true });
   const entry = ({ name, label, icon: shape }) =>
     label && h("li", link(`#/${name}`, icon(shape), h("span", label), name === "inbox" && h("span.counter")));
-  const pages = h("nav", { "aria-label": "Pages" }, h("ul.links", routes().map(entry)));
-  fill(sidebar, brand(), pages, !onlyApproves() && chats(sidebar), account());
+  const pages = h("nav", { "aria-label": "Pages" }, h("ul.links", ROUTES.map(entry)));
+  fill(sidebar, brand(), pages, chats(sidebar), account());
 
   sidebar.addEventListener("click", ({ target }) => target.closest("a") && sidebar.togglePopover(false));
   addEventListener("hashchange", () => {

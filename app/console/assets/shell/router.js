@@ -3,7 +3,7 @@
 import { fill, h } from "../core/dom.js";
 import { Problem } from "../core/notices.js";
 import { empty, page } from "../parts/layout.js";
-import { routes } from "./routes.js";
+import { ROUTES } from "./routes.js";
 import { setTitle } from "./title.js";
 
 function decoded(text) {
@@ -16,7 +16,7 @@ function decoded(text) {
 
 function address() {
   const [, name, id] = location.hash.split("/");
-  return { name: name || routes()[0].name, id: id ? decoded(id) : undefined };
+  return { name: name || ROUTES[0].name, id: id ? decoded(id) : undefined };
 }
 
 /** Whether a link of the sidebar leads to the page that is shown, or to its list. */
@@ -31,8 +31,8 @@ function failure(title, detail) {
 
 async function build(signal) {
   const { name, id } = address();
-  const make = routes().find((route) => route.name === name)?.[id ? "item" : "page"];
-  if (!make) return failure("Not found", "There is no such page, or it is not for your role.");
+  const make = ROUTES.find((route) => route.name === name)?.[id ? "item" : "page"];
+  if (!make) return failure("Not found", "There is no such page.");
   try {
     return await make({ id, signal });
   } catch (error) {

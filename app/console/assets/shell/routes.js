@@ -1,6 +1,5 @@
 // The pages, by the first part of the address: `#/runs` is a `page`, and `#/runs/ID` an `item`.
 
-import { isAdmin, onlyApproves } from "../core/session.js";
 import { agentsPage } from "../pages/agents.js";
 import { chatPage } from "../pages/chat.js";
 import { documentsPage } from "../pages/documents.js";
@@ -14,19 +13,17 @@ import { toolsPage } from "../pages/tools.js";
 import { usagePage } from "../pages/usage.js";
 import { welcomePage } from "../pages/welcome.js";
 
-const ROUTES = [
+/** The first is the home. */
+export const ROUTES = [
   { name: "new", label: "New chat", icon: "plus", page: welcomePage, item: welcomePage },
-  { name: "inbox", label: "Inbox", icon: "inbox", page: inboxPage, item: requestPage, allowed: () => true },
+  { name: "inbox", label: "Inbox", icon: "inbox", page: inboxPage, item: requestPage },
   { name: "runs", label: "Runs", icon: "steps", page: runsPage, item: runPage },
   { name: "agents", label: "Agents", icon: "agent", page: agentsPage },
   { name: "tools", label: "Tools", icon: "tool", page: toolsPage },
-  { name: "servers", label: "Servers", icon: "server", page: serversPage, allowed: isAdmin },
+  { name: "servers", label: "Servers", icon: "server", page: serversPage },
   { name: "documents", label: "Documents", icon: "document", page: documentsPage },
   { name: "memories", label: "Memories", icon: "memory", page: memoriesPage },
   { name: "schedules", label: "Schedules", icon: "clock", page: schedulesPage },
   { name: "usage", label: "Usage", icon: "usage", page: usagePage },
   { name: "chats", item: chatPage },
 ];
-
-/** Those that this person may use. The first is their home. */
-export const routes = () => ROUTES.filter(({ allowed = () => !onlyApproves() }) => allowed());

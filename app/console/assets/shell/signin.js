@@ -1,6 +1,6 @@
 // Trades a token for a cookie that no script can read. The token itself is kept nowhere.
 
-import { get, post } from "../core/api.js";
+import { get, post, remove } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { Problem } from "../core/notices.js";
 import { session } from "../core/session.js";
@@ -11,13 +11,19 @@ import { callout } from "../parts/layout.js";
 const tokenInLink = () => new URLSearchParams(location.hash.slice(1)).get("token");
 const whoami = () => get("api/session", { quiet: 1 });
 
+async function trade(token) {
+  if ((await post("api/session", { token })).role !== "monitor") return;
+  await remove("api/session");
+  throw new Problem("A monitor's key is only for /metrics. Sign in with another.");
+}
+
 /** Gives what went wrong, if anything. */
 async function useLink() {
   const token = tokenInLink();
   if (!token) return null;
   history.replaceState(null, "", location.pathname + location.search);
   try {
-    await post("api/session", { token });
+    await trade(token);
     return null;
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
@@ -28,7 +34,7 @@ async function useLink() {
 function prompt(root, problem) {
   const { promise, resolve } = Promise.withResolvers();
   async function submit({ token }) {
-    await post("api/session", { token: token.trim() }).catch((error) => {
+    await trade(token.trim()).catch((error) => {
       throw error.status === 401 ? new Problem("That token was not accepted.") : error;
     });
     const person = await whoami();
