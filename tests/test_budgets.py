@@ -1,11 +1,12 @@
 """Budgets, rate limits and the report of usage. Each scripted reply costs 20 tokens in and 10 out."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.gateway import unique
-from tests.support.model import call, say, script
+from tests.support.model import call, chunk, say, script
 
 PRICE = 20 * 1000 / 1e6 + 10 * 2000 / 1e6
 
@@ -59,7 +60,12 @@ def test_a_tenants_owners_share_its_budget_when_they_all_come_at_once(team, mode
 
 def test_long_requests_take_turns_and_a_cancelled_one_is_charged(team, model):
     owner, hold = named(team, "roomy"), unique()
-    stream = owner.ask(asked := script(say("ok", tokens=60_000)) + " " * 200_000, agent="wide")
+    frames = chunk(
+        {"content": "ok"}, "stop", usage={"prompt_tokens": 60_000, "completion_tokens": 1, "total_tokens": 60_001}
+    )
+    stream = owner.ask(
+        asked := script({"raw": [f"data: {json.dumps(frames)}\n\n", "data: [DONE]\n\n"]}) + " " * 200_000, agent="wide"
+    )
     assert (code_of(stream), len(model.requests_for(asked[:50]))) == ("budget_exceeded", 2)
     stream = owner.send(script(say("a b", hold=hold)) + " " * 40_000)
     stream.until("text_delta")

@@ -47,6 +47,8 @@ class RequestView(BaseModel):
     can_edit: bool
     can_remember: bool
     decision: questions.Verdict | None
+    decided_by: str | None
+    edited: Json | None = Field(description="The arguments that it was approved with, if they are not the model's.")
 
 
 class Verdict(BaseModel):
@@ -80,6 +82,8 @@ def view_of(request: Request, identity: Identity) -> RequestView:
         and not request.bars(identity),
         "can_edit": identity.owner == request.owner and not request.bars(identity),
         "decision": request.decision and request.decision.verdict,
+        "decided_by": request.decision and request.decision.by,
+        "edited": request.decision and request.decision.arguments,
     }
     return RequestView.model_validate(vars(request) | vars(request.announcement) | derived)
 

@@ -53,7 +53,7 @@ class Identified:
 def _who(may: Callable[[Identity], bool], needed: str) -> Any:
     async def identify(request: Request) -> Identified:
         if not may(request.user):
-            raise Forbidden(f"This needs {needed}, and the caller's role is {request.user.role}.")
+            raise Forbidden(f"This needs {needed}, and the caller is {request.user.role} in {request.user.tenant}.")
         return Identified(request.app.state.runtime, request.user)
 
     return Depends(identify)

@@ -22,6 +22,7 @@ from app.catalog.equipment import Outfitter
 from app.catalog.loader import read_config
 from app.catalog.modules import load_object
 from app.catalog.plugins import Finding, Plugin, Shelf, stock
+from app.catalog.portable import Portable
 from app.catalog.registry import of_the_registry
 from app.catalog.specs import Config
 from app.catalog.tenancy import EVICTED, narrowed, profiles_for
@@ -214,6 +215,8 @@ class Library:
             config = self._config or read_config(folder / "narthex.yaml")
             config = config.model_copy(update={"webhooks": [self._hook(hook) for hook in config.webhooks]})
             servers = extra | read_servers(folder / "mcp.json", environment)
+            if self._settings.temporal_address:
+                servers = {name: Portable(**vars(entry)) for name, entry in servers.items()}
             outfitter = Outfitter(self._settings, config, servers, self._fence)
             shelf, findings = self._shelf(config, outfitter)
             voiced = [speech_tool(self.voice)] if config.media.voice else []

@@ -66,7 +66,7 @@ class Feed:
         self._news = asyncio.Event()
 
     async def watch(self, after: Position) -> AsyncGenerator[list[Logged]]:
-        self._watchers, self.expects_watcher, allayed = self._watchers + 1, False, self._doubts
+        self._watchers, self.expects_watcher, allayed = self._watchers + 1, False, 0
         try:
             while True:
                 news, closed, doubts = self._news, self._closed, self._doubts

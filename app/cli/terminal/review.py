@@ -79,7 +79,8 @@ class Review:
     async def _verdict(self, request: Json, refused: Json) -> Json:
         """Empty, to leave it open. What the gateway has refused is offered again, to be mended."""
         ask, asks = self._keyboard.ask, request["kind"] == "input"
-        words = ["yes", "no", *([] if asks else ["edit"]), *(SCOPES if request.get("can_remember") else ()), "skip"]
+        editable = not asks and request["can_edit"]
+        words = ["yes", "no", *["edit"] * editable, *(SCOPES if request.get("can_remember") else ()), "skip"]
         if not request.get("can_decide", True):
             words = ["no", "skip"]
         edited = {"arguments": refused["arguments"]} if "arguments" in refused else {}

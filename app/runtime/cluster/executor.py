@@ -160,3 +160,4 @@ class ClusterExecutor(Executor):
         for errand in self._errands:
             errand.cancel()
         await asyncio.gather(self.temporal.stop_working(), super().drain())
+        self.post.close()

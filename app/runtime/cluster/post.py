@@ -42,16 +42,24 @@ class Post:
         """No replica hears its own notices, so `on_posted` is told of this one's orders."""
         self._db, self._temporal, self._on_posted = db, temporal, on_posted
         self._awaited: dict[str, asyncio.Event] = {}
+        self._closed = False
         db.notices.listen(ANSWERED, self.hear)
 
     def hear(self, order_id: str | None) -> None:
         if news := self._awaited.get(order_id or ""):
             news.set()
 
+    def close(self) -> None:
+        """Wait for no more answers."""
+        self._closed = True
+        for news in self._awaited.values():
+            news.set()
+
     async def send(self, order: Order) -> Any:
-        if isinstance(order, Admit) and order.request.earlier:
-            is_new = not await self._db.first(chats.FIND, owner=order.owner, id=order.chat_id)
-            order.request = replace(order.request, earlier=list(order.request.earlier) if is_new else [])
+        if isinstance(order, Admit):
+            earlier = order.request.earlier
+            needed = earlier and not await self._db.first(chats.FIND, owner=order.owner, id=order.chat_id)
+            order.request = replace(order.request, earlier=iter(list(earlier) if needed else []))
         body = await asyncio.to_thread(lambda: dumps(ORDER.dump_python(order)))
         chat = name_of(order.owner, order.chat_id)
         row = {"id": order.id, "owner": order.owner, "chat": chat, "body": body, "taken": False}
@@ -77,7 +85,7 @@ class Post:
             if await self._withdrawn(order):
                 raise
         news, deadline = self._awaited[order.id], time.monotonic() + PATIENCE_SECONDS
-        while time.monotonic() < deadline:
+        while time.monotonic() < deadline and not self._closed:
             self._db.notices.send(POSTED, chat)
             self._on_posted(chat)
             with suppress(TimeoutError):
@@ -87,7 +95,7 @@ class Post:
                 if (row := await self._db.first(cluster.ANSWERED, order=order.id)) and row.answer:
                     return dict(row.answer)
         if await self._withdrawn(order):
-            raise Unavailable("No worker was free to take this, so nothing was done. Try again.")
+            raise Unavailable("No worker took this in time, so nothing was done. Try again.")
         raise Unavailable("The worker that took this has not answered, so it may yet be done.")
 
     async def _withdrawn(self, order: Order) -> bool:

@@ -10,15 +10,17 @@ from typing import Any
 from temporalio import activity
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
+from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from app.core.encoding import digest
-from app.core.errors import Unavailable
+from app.core.errors import NarthexError, Unavailable
 from app.core.settings import Settings
 from app.runtime.cluster.workflows import WAKE, ChatFlow, DutyFlow, Job
 
 logger = logging.getLogger(__name__)
+logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # or each handover has a traceback
 
 AWAY = "Temporal can't be reached. Try again in a moment."
 CALL = timedelta(seconds=5)
@@ -121,6 +123,10 @@ def as_activity(name: str, work: Callable[..., Awaitable[Any]]) -> Callable[[Job
         beating = asyncio.create_task(beat())
         try:
             return await work(*job.names)
+        except Exception as error:
+            if not isinstance(error, ApplicationError):
+                logger.error("%s will be tried again: %s", name, error, exc_info=not isinstance(error, NarthexError))
+            raise
         finally:
             beating.cancel()
 

@@ -78,7 +78,7 @@ export class RequestCard {
   }
 
   #subject() {
-    return this.#request.kind !== "input" && argumentList(this.#request.arguments);
+    return this.#request.kind !== "input" && argumentList(this.#request.edited ?? this.#request.arguments);
   }
 
   #rest(...outcome) {
@@ -90,7 +90,7 @@ export class RequestCard {
     const remember = this.#request.can_remember && select({ name: "remember", "aria-label": "Remember" }, options);
     const actions = [
       h("button.primary", icon("check"), "Approve"),
-      button("Edit", () => this.#editing()),
+      this.#request.can_edit && button("Edit", () => this.#editing()),
       this.#denier("Deny"),
     ];
     const submit = (values) => this.#decide("approve", { remember: REMEMBER[values.remember] });
