@@ -14,7 +14,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends tesseract-ocr-e
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY app app
-RUN pip install --no-cache-dir --constraint constraints.txt . uv
+RUN pip install --no-cache-dir --constraint constraints.txt ".[cluster]" uv
 # The embedding model, so that tool search downloads nothing.
 ENV HF_HUB_CACHE=/opt/models
 RUN python -m app.knowledge.minilm && chmod -R a+rX /opt/models

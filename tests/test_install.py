@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from app.core.settings import Settings
 from tests.conftest import ROOT, program
 from tests.support.gateway import API_KEY, NARTHEX, STDIO_SERVER, Gateway, eventually
 
@@ -29,7 +30,7 @@ def test_an_install_serves_the_demo_from_an_empty_folder(launch, tmp_path, way):
     shutil.copytree(ROOT / "app", source / "app", ignore=shutil.ignore_patterns("__pycache__"))
     for name in re.search(r"^COPY (.*) \./$", dockerfile, re.MULTILINE)[1].split():
         shutil.copy(ROOT / name, source)
-    arguments = re.search(r"RUN pip install --no-cache-dir (.*)", dockerfile)[1].split()
+    arguments = re.search(r"RUN pip install --no-cache-dir (.*)", dockerfile)[1].replace('"', "").split()
     if way == "wheel":
         sh(UV, "build", "--wheel", cwd=source)
         arguments = [*arguments[:2], *map(str, source.glob("dist/*.whl"))]
@@ -65,6 +66,21 @@ def test_compose(tmp_path):
         ("bind", "/config"),
         ("volume", "/data"),
     ]
+
+
+def test_the_cluster_profile_shows_only_its_proxy(tmp_path):
+    shutil.copy(ROOT / "docker-compose.yml", tmp_path)
+    services = json.loads(sh(program("docker-compose"), "config", "--format", "json", "proxy", cwd=tmp_path))[
+        "services"
+    ]
+    published = {name: [port["host_ip"] for port in service.get("ports", ())] for name, service in services.items()}
+    assert published == {"proxy": ["127.0.0.1"], "replica-1": [], "replica-2": [], "postgres": [], "temporal": []}
+    given = {
+        name.lower().removeprefix("narthex_"): value
+        for name, value in services["replica-1"]["environment"].items()
+        if name.startswith("NARTHEX_")
+    }
+    assert Settings(**given).database == "postgresql://narthex@postgres/narthex"
 
 
 def command(name, gateway):
