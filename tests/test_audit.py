@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from app.db.tables import metadata
 from tests.support.gateway import eventually, unique
 from tests.support.model import call, say, script
 
@@ -33,6 +34,7 @@ def test_it_tells_who_did_what_and_outlasts_their_erasure(launch):
     owner, other = gateway.member(name="support"), gateway.member()
     busy_day(owner)
     other.ask("Hi", "chat")
+    owner.http.get("/api/graph/entity", params={"name": SECRET})
     gateway.post("/mcp/reload")
     rows = [json.loads(line) for line in gateway.run("owners", "export", "support").stdout.splitlines()]
     having = {row["table"] for row in rows if SECRET in json.dumps(row)}
@@ -43,6 +45,8 @@ def test_it_tells_who_did_what_and_outlasts_their_erasure(launch):
     assert gateway.run("owners", "erase", "support").returncode == 1
     assert gateway.run("owners", "erase", "support", "--yes").returncode == 0
     assert (gateway.stores(SECRET), owner.http.get("/chats").status_code, len(other.messages("chat"))) == ([], 401, 2)
+    assert [gateway.http.delete(f"/api/owners/{name}").status_code for name in ("support", "suport")] == [404, 404]
+    assert SECRET not in str([gateway.sql(f"SELECT * FROM {table}") for table in metadata.tables])
     assert gateway.get("/api/usage")["total"]["model_calls"] == 4
     assert "support" not in json.dumps(gateway.get("/api/usage", by="owner"))
 
@@ -69,12 +73,14 @@ def test_any_edit_removal_or_truncation_is_found(launch):
     gateway.sql("CREATE TABLE intact AS SELECT * FROM audit")
     harms = [
         "DELETE FROM audit",
-        *(f"UPDATE audit SET {column} = {column} || '1'" for column in ("at", "kind", "actor", "facts", "hash")),
+        "UPDATE audit SET at = at + 1",
+        *(f"UPDATE audit SET {column} = {column} || '1'" for column in ("kind", "actor", "facts", "hash")),
     ]
     for harm, number in [*((harm, choose.randrange(1, last)) for harm in harms * 3), (harms[0], 1), (harms[4], last)]:
         gateway.sql(f"{harm} WHERE number = ?", number)
         assert f"Row {number} " in gateway.get("/api/audit/verify")["problem"], harm
-        gateway.sql("REPLACE INTO audit SELECT * FROM intact")
+        gateway.sql("DELETE FROM audit WHERE number = ?", number)
+        gateway.sql("INSERT INTO audit SELECT * FROM intact WHERE number = ?", number)
     gateway.sql("DELETE FROM audit WHERE number > ?", last - 2)
     assert (gateway.run("audit", "verify").returncode, gateway.run("audit", "verify", "--head", head).returncode) == (
         0,
@@ -87,6 +93,8 @@ def test_any_edit_removal_or_truncation_is_found(launch):
 def test_what_is_old_is_deleted_unless_it_waits_or_is_pinned(launch):
     gateway = launch({"retention": {"chat_days": 1, "document_days": 1, "memory_days": 1, "usage_days": 31}})
     busy_day(gateway)
+    gateway.ask(f"Where is {(old := unique())}?", "old")
+    gateway.http.get("/api/graph/runs")
     pinned = gateway.post("/api/memories", text="Keep this.", pinned=True)
     for table, column in (("chats", "updated_at"), ("documents", "created_at"), ("memories", "updated_at")):
         gateway.sql(f"UPDATE {table} SET {column} = ?", time.time() - 2 * 86_400)
@@ -96,6 +104,7 @@ def test_what_is_old_is_deleted_unless_it_waits_or_is_pinned(launch):
     assert {chat["id"] for chat in gateway.get("/chats")["items"]} == {"waiting", "fresh"}
     assert [memory["id"] for memory in gateway.get("/api/memories")["items"]] == [pinned["id"]]
     assert (gateway.get("/api/documents")["items"], len(gateway.get("/api/usage")["items"])) == ([], 1)
+    assert [file for file in gateway.stores(old) if "graph" in file] == []
 
 
 def test_a_restored_backup_serves_the_same_and_asks_before_any_write(launch, model, tmp_path):
@@ -107,9 +116,12 @@ def test_a_restored_backup_serves_the_same_and_asks_before_any_write(launch, mod
     going = owner.send(script(call(("t_read", {}), ("t_allowed", {"line": allowed}), hold=hold)))
     going.until("tool_call_delta")
     decided = owner.send(script(call(("t_write", {"line": approved})))).until("approval_required")
-    old.sql('UPDATE requests SET open = 0, decision = \'{"verdict": "approve"}\' WHERE id = ?', decided["request_id"])
+    old.sql(
+        'UPDATE requests SET open = false, decision = \'{"verdict": "approve"}\' WHERE id = ?', decided["request_id"]
+    )
     old.sql("UPDATE runs SET status = 'running' WHERE id = ?", decided["run_id"])
-    assert old.run("backup", backup := tmp_path / "backup.tar.gz").returncode == 0
+    backup = tmp_path / "backup.tar.gz"
+    assert old.run("backup", backup).returncode == 0
     chats = owner.get("/chats"), owner.messages("done")
     old.stop()
     model.holds[hold].set()
@@ -117,12 +129,14 @@ def test_a_restored_backup_serves_the_same_and_asks_before_any_write(launch, mod
     new = launch()
     assert "Another Narthex" in new.run("restore", backup, "--replace").stderr
     new.stop()
+    refused = new.run("restore", backup, "--replace", NARTHEX_SECRET_KEY="another key " * 3)
+    assert ("another secret key" in refused.stderr, new.sql("SELECT * FROM chats")) == (True, [])
     assert "--replace" in new.run("restore", backup).stderr
     assert "ask before they write: 3" in new.run("restore", backup, "--replace").stdout
     owner = new.start().using(owner.token)
     assert {chat["id"] for chat in owner.get("/chats")["items"]} == {chat["id"] for chat in chats[0]["items"]}
     assert owner.messages("done") == chats[1]
-    assert eventually(lambda: owner.search("week"))[0]["document"] == "trip.txt"
+    assert owner.search("week")[0]["document"] == "trip.txt"
     requests = eventually(lambda: len(found := owner.get("/api/approvals")["items"]) == 3 and found)
     assert all("restored from a backup" in one["message"] for one in requests)
     assert request["request_id"] in [one["request_id"] for one in requests]
@@ -146,6 +160,14 @@ def test_a_bad_backup_is_refused_and_changes_nothing(launch, tmp_path, harm):
             archive.add(gateway.folder / "mcp.json", "../mcp.json")
     assert "is not a whole backup" in gateway.run("restore", backup, "--replace").stderr
     assert len(gateway.start().messages("kept")) == 2
+
+
+def test_a_backup_that_fails_is_not_recorded_as_made(on_sqlite, launch):
+    gateway = launch()
+    (receipt,) = gateway.add({"a.txt": "Text."})
+    shutil.rmtree(gateway.folder / ".narthex/documents" / receipt["id"])
+    assert "missing" in gateway.run("backup").stderr
+    assert "backup_made" not in [row["kind"] for row in record_of(gateway)]
     gateway.stop()
     shutil.rmtree(gateway.folder / ".narthex")
     assert ("There is no" in gateway.run("backup").stderr, list(gateway.folder.glob("*.tar.gz*"))) == (True, [])

@@ -80,15 +80,13 @@ def consent(accounts, url, subject):
 
 
 def on_disk(gateway):
-    return b"".join(file.read_bytes() for file in (gateway.folder / ".narthex").glob("*.db*")) + gateway.log.encode()
+    files = b"".join(file.read_bytes() for file in (gateway.folder / ".narthex").glob("*.db*"))
+    return files + f"{gateway.sql('SELECT * FROM credentials')} {gateway.log}".encode()
 
 
 def audited(gateway, owner):
-    with closing(sqlite3.connect(gateway.folder / ".narthex/narthex.db")) as db:
-        rows = db.execute(
-            "SELECT kind, facts FROM audit WHERE actor = ? AND kind LIKE 'cred%' ORDER BY number", [owner.name]
-        )
-        return [(kind, json.loads(facts)["server"]) for kind, facts in rows]
+    rows = gateway.sql("SELECT kind, facts FROM audit WHERE actor = ? ORDER BY number", owner.name)
+    return [(kind, json.loads(facts)["server"]) for kind, facts in rows if kind.startswith("cred")]
 
 
 @pytest.fixture(scope="module")

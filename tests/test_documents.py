@@ -162,7 +162,7 @@ def test_an_unchanged_file_is_skipped_and_a_changed_one_replaced(gateway, line):
     assert totals == {"name": line, "documents": 2, "passages": 2, "size": 34, "embedded": 2}
 
 
-def test_a_deleted_document_is_on_no_disk(gateway, line):
+def test_a_deleted_document_is_on_no_disk(on_sqlite, gateway, line):
     data, secret = gateway.folder / ".narthex", "zyxwvuqz"
 
     def traces(*needles):
@@ -200,6 +200,28 @@ def test_the_tool_is_offered_only_while_there_are_documents(launch, model):
     assert (gateway.http.delete("/api/collections/default").status_code, offered()) == (200, False)
 
 
+def spaces_of(gateway):
+    if "NARTHEX_TEMPORAL_ADDRESS" in gateway.env:
+        return gateway.sql("SELECT 1 FROM pg_tables WHERE tablename LIKE ?", "narthex_%")
+    return list(gateway.folder.glob(".narthex/**/vectors-lancedb/*.lance"))
+
+
+def test_an_agents_key_can_add_documents_but_not_delete_them(gateway):
+    agent = gateway.member("agent")
+    (receipt,) = agent.add({"a.txt": "Kept."})
+    paths = f"/api/documents/{receipt['id']}", "/api/collections/default"
+    assert [agent.http.delete(path).status_code for path in paths] == [403, 403]
+
+
+def test_metadata_is_matched_by_its_type(gateway, line):
+    values = ["2.5", 2.5, "true", True, "a\0"]
+    for n, value in enumerate(values):
+        gateway.add({f"{n}.txt": "Text."}, collection=line, metadata=json.dumps({"it": value}))
+    for n, value in enumerate(values[:4]):
+        found = gateway.get("/api/documents", collection=line, where=json.dumps({"it": value}))["items"]
+        assert [document["name"] for document in found] == [f"{n}.txt"]
+
+
 def test_a_batch_goes_on_after_a_crash_and_a_new_embedder_embeds_it_again(launch, model):
     gateway = launch(env=LETTERS)
     files = {f"{n}.txt": f"Note {n} " + "cab " * n for n in range(12)}
@@ -218,13 +240,14 @@ def test_a_batch_goes_on_after_a_crash_and_a_new_embedder_embeds_it_again(launch
     gateway.env["NARTHEX_EMBEDDING_MODEL"] = "openai:short"
     gateway.restart()
     eventually(embedded)
-    assert len(list((gateway.folder / ".narthex/index/vectors-lancedb").glob("*.lance"))) == 1
+    assert len(spaces_of(gateway)) == 1
     assert sorted(hit["document"] for hit in gateway.search("cab", strategy="vector", limit=99)) == sorted(files)
     gateway.stop()
-    shutil.rmtree(gateway.folder / ".narthex/index")
+    for index in list(gateway.folder.glob(".narthex/**/index")):
+        shutil.rmtree(index)
     gateway.start()
-    eventually(embedded)
     assert sorted(hit["document"] for hit in gateway.search("note", strategy="lexical", limit=99)) == sorted(files)
+    eventually(embedded)
     model.holds["no embeddings"].set()
     gateway.add({"refused.txt": "Note"})
     model.holds["no embeddings"].clear()

@@ -18,15 +18,19 @@ STORES = ["ladybug", "falkordb", *["neo4j"] * ("TEST_NEO4J_URL" in os.environ)]
 
 
 @pytest.fixture(params=STORES)
-def place(request, tmp_path):
-    if request.param != "falkordb":
-        yield request.param, os.environ.get("TEST_NEO4J_URL") if request.param == "neo4j" else None
-        return
+def place(request):
+    if request.param == "falkordb":
+        return "falkordb", request.getfixturevalue("falkordb")
+    return request.param, os.environ.get("TEST_NEO4J_URL") if request.param == "neo4j" else None
+
+
+@pytest.fixture
+def falkordb(tmp_path):
     programs, port = outside("TEST_FALKORDB"), free_port()
     options = ["--port", str(port), "--bind", "127.0.0.1", "--save", "", "--loadmodule", programs / "falkordb.so"]
     with subprocess.Popen([programs / "redis-server", *options], cwd=tmp_path, stdout=subprocess.DEVNULL) as server:
         eventually(lambda: listening(port))
-        yield "falkordb", f"redis://127.0.0.1:{port}"
+        yield f"redis://127.0.0.1:{port}"
         server.kill()
 
 

@@ -1,13 +1,12 @@
 import json
 import random
 import shutil
-import sqlite3
 import time
-from contextlib import closing
 
 import pytest
 
 from app.core.scrubbing import scrubbed
+from app.db.tables import metadata
 from tests.support.gateway import API_KEY, eventually, unique
 from tests.support.mind import form
 from tests.support.model import call, say, script, text_of, tools_of
@@ -230,9 +229,8 @@ def test_upkeep_summarises_merges_and_prunes_only_what_it_may(launch, mind, chat
         keep(gateway, text, **{"asked": False, **fields})
     keep(gateway, "IBM pays."), keep(gateway, "International Business Machines calls.")
     gateway.stop()
-    with closing(sqlite3.connect(gateway.folder / ".narthex/narthex.db")) as db, db:
-        for table in ("memories", "chats", "runs"):
-            db.execute(f"UPDATE {table} SET updated_at = ?", [time.time() - YEAR])
+    for table in ("memories", "chats", "runs"):
+        gateway.sql(f"UPDATE {table} SET updated_at = ?", time.time() - YEAR)
     keep(gateway.start(), "fresh", asked=False)
     mind(
         {
@@ -261,13 +259,60 @@ def test_upkeep_keeps_nothing_of_a_chat_and_goes_on_after_a_bad_one(launch, mind
     gateway = launch(env={"NARTHEX_EMBEDDING_MODEL": "openai:letters"})
     gateway.ask("Too long"), gateway.ask("I have a wombat", chat), gateway.ask(remember("Only here", scope="chat"))
     gateway.stop()
-    with closing(sqlite3.connect(gateway.folder / ".narthex/narthex.db")) as db:
-        with db:
-            db.execute("UPDATE chats SET updated_at = ?", [time.time() - YEAR])
-        mind({"upkeep.summarise": lambda asked: form(summary=asked["chat"] * (200 if "Too" in asked["chat"] else 1))})
-        assert gateway.start().output("upkeep", "Go.").startswith("Chats summarised: 1 (1 failed).")
-        gateway.http.delete(f"/chats/{chat}")
-        assert "wombat" not in "".join(db.iterdump())
+    gateway.sql("UPDATE chats SET updated_at = ?", time.time() - YEAR)
+    mind({"upkeep.summarise": lambda asked: form(summary=asked["chat"] * (200 if "Too" in asked["chat"] else 1))})
+    assert gateway.start().output("upkeep", "Go.").startswith("Chats summarised: 1 (1 failed).")
+    gateway.http.delete(f"/chats/{chat}")
+    assert "wombat" not in str([gateway.sql(f"SELECT * FROM {table}") for table in metadata.tables])
+
+
+def test_only_its_author_or_an_admin_changes_a_teams_memory(gateway):
+    ann, bob, boss = gateway.member(), gateway.member(), gateway.member("admin")
+    first = keep(ann, "We meet on Monday.", scope="team", subject="meeting")
+    for way in ({"subject": "meeting"}, {"replaces": first["id"]}):
+        assert bob.http.post("/api/memories", json={"text": "Never.", "scope": "team", **way}).status_code == 403
+    assert keep(bob, first["text"], scope="team", subject="other", pinned=True)["subject"] == "meeting"
+    assert "Only its author" in bob.approve("narthex_forget", {"id": first["id"]})["content"]
+    keep(boss, "We meet on Friday.", scope="team", subject="meeting")
+    assert "Monday" not in recalled(bob)
+    assert gateway.http.delete(f"/api/owners/{boss.owner}").status_code == 200
+    assert ("Monday" in recalled(bob), ann.get(f"/api/memories/{first['id']}")["superseded_by"]) == (True, None)
+
+
+def test_under_an_agents_key_remembering_and_forgetting_ask(gateway):
+    agent = gateway.member("agent")
+    stream = agent.send(remember("The peer likes tea."))
+    gateway.decide(stream.until("approval_required"))
+    stream.finish()
+    (memory,) = agent.get("/api/memories")["items"]
+    gateway.decide(
+        (stream := agent.send(script(call(("narthex_forget", {"id": memory["id"]}))))).until("approval_required")
+    )
+    assert (stream.finish().last["status"], agent.get("/api/memories")["items"]) == ("completed", [])
+
+
+def test_nothing_that_a_guardrail_stops_is_remembered(launch):
+    rules = [
+        {"name": "codename", "pattern": "bluebird", "action": "block"},
+        {"name": "wire", "pattern": "wire money", "action": "ask"},
+        {"preset": "personal", "action": "redact", "at": "input"},
+    ]
+    gateway = launch({"guardrails": {"rules": rules}})
+    kept = keep(gateway, "Write to someone@example.com")
+    blocked = [
+        gateway.http.request(method, path, json={"text": "It is bluebird."}).status_code
+        for method, path in (("POST", "/api/memories"), ("PATCH", f"/api/memories/{kept['id']}"))
+    ]
+    stream = gateway.send("Please wire money")
+    gateway.decide(stream.until("approval_required"), "deny")
+    gateway.post(f"/runs/{stream.finish().run_id}/feedback", rating="bad")
+    texts = " ".join(memory["text"] for memory in gateway.get("/api/memories")["items"])
+    assert (blocked, "answer bad" in texts, "wire money" in texts, "someone@" in texts) == (
+        [403, 403],
+        True,
+        False,
+        False,
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -21,8 +21,8 @@ ROW = example('{"table":"chats","id":"trip","title":"Lisbon"}\n', JSON_LINES)
 @router.get("/backup", response_class=StreamingResponse, responses=example("...", GZIP))
 async def back_up(caller: Operator) -> StreamingResponse:
     """All that `narthex restore` needs, as it stood at one moment."""
-    await caller.runtime.team.audit.record("backup_made", caller.owner)
     file = await asyncio.to_thread(pack, caller.runtime.settings)
+    await caller.runtime.team.audit.record("backup_made", caller.owner)
     return StreamingResponse(_pieces(file), headers={"content-length": str(file.tell())}, media_type=GZIP)
 
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Form, UploadFile
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
-from app.api.common import Caller, Cursor, Limit, Offset, Page, example, next_offset, page, page_example
+from app.api.common import Caller, Cursor, Limit, Offset, Page, Person, example, next_offset, page, page_example
 from app.core.errors import Invalid, NotFound, describe
 from app.knowledge.documents.batch import Destination, Receipt, Upload, add_all
 from app.knowledge.documents.document import DEFAULT, Document, Hit, Query, Strategy
@@ -80,7 +80,7 @@ async def get_document(caller: Caller, id: str) -> DocumentView:
 
 
 @router.delete("/documents/{id}", responses=example({"deleted": ID}))
-async def delete_document(caller: Caller, id: str) -> dict[str, str]:
+async def delete_document(caller: Person, id: str) -> dict[str, str]:
     """It is in no index once this has answered."""
     documents = caller.runtime.library.documents
     await documents.delete(await documents.get(caller.owner, id))
@@ -97,8 +97,9 @@ async def list_collections(caller: Caller, cursor: Offset = 0, limit: Limit = 10
 
 
 @router.delete("/collections/{name:path}", responses=example({"deleted": "default"}))
-async def delete_collection(caller: Caller, name: str) -> dict[str, str]:
+async def delete_collection(caller: Person, name: str) -> dict[str, str]:
     documents = caller.runtime.library.documents
+    await documents.catch_up()
     if not documents.has(caller.owner, name):
         raise NotFound(f"No collection '{name[:100]}'. GET /api/collections lists them.")
     await documents.delete_collection(caller.owner, name)

@@ -89,7 +89,7 @@ async def index_a_folder(caller: Operator, body: Folder) -> Json:
 
 @router.get("/code/repositories", responses=page_example(REPOSITORY))
 async def list_repositories(caller: Caller) -> Page[Json]:
-    paths = caller.runtime.library.knowledge.code.paths.get(caller.owner, {})
+    paths = await caller.runtime.library.knowledge.code.of(caller.owner)
     return _whole([{"name": name, "path": path} for name, path in paths.items()])
 
 

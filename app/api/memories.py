@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from app.api.common import Caller, ClientId, Cursor, Identified, Limit, Page, Person, example, page, page_example
-from app.core.errors import Forbidden, Invalid
+from app.core.errors import Invalid
 from app.knowledge.memory.memory import Importance, Memory, Note, Text, Viewer
 
 router = APIRouter(prefix="/api/memories", tags=["memory"])
@@ -34,16 +34,25 @@ async def _find(caller: Identified, id: str) -> Memory:
 
 
 async def _own(caller: Identified, id: str) -> Memory:
-    memory = await _find(caller, id)
-    if memory.owner != caller.owner and not caller.identity.administers(memory.owner):
-        raise Forbidden("Only its author or an admin can change a team's memory.")
-    return memory
+    return _viewer(caller).check(await _find(caller, id))
+
+
+async def _screened(caller: Identified, text: str) -> str:
+    """A redaction can make it longer, or leave nothing."""
+    if not (screened := (await caller.runtime.screened_text(text)).strip()[:1000]):
+        raise Invalid("text: nothing of it can be kept.")
+    return screened
+
+
+def _viewer(caller: Identified, person: str = "", chat_id: str | None = None) -> Viewer:
+    return Viewer(caller.owner, person, chat_id, is_admin=caller.identity.role == "admin")
 
 
 @router.post("", responses=example(MEMORY))
 async def remember(caller: Person, body: Told) -> Memory:
     """It supersedes the memory that it `replaces`, or the one with the same `subject`."""
-    viewer = Viewer(caller.owner, body.person, body.chat_id)
+    body.text = await _screened(caller, body.text)
+    viewer = _viewer(caller, body.person, body.chat_id)
     return (await caller.runtime.library.knowledge.memories.remember(viewer, body))[0]
 
 
@@ -76,6 +85,7 @@ async def get_memory(caller: Caller, id: str) -> Memory:
 
 @router.patch("/{id}", responses=example(MEMORY))
 async def correct_memory(caller: Person, id: str, body: Correction) -> Memory:
+    body.text = body.text and await _screened(caller, body.text)
     values = body.model_dump(exclude_none=True) | {"updated_at": time.time()}
     return await caller.runtime.library.knowledge.memories.change(await _own(caller, id), **values)
 

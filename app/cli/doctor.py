@@ -12,7 +12,9 @@ from app.agents.models import Choice
 from app.catalog.library import Library
 from app.cli.environment import prepare
 from app.cli.findings import examine_tools
+from app.cli.services import examine_services
 from app.core.errors import ConfigError, NoModel
+from app.core.settings import Settings
 from app.tools.mcp.server import Server
 from app.tools.rules import ASK, rule_for, seems_read_only
 
@@ -26,12 +28,13 @@ BY_STATUS = {
 
 
 def run() -> int:
-    return asyncio.run(Doctor(Library(*prepare(logging.CRITICAL), serving=False)).examine())
+    settings, redact = prepare(logging.CRITICAL)
+    return asyncio.run(Doctor(settings, Library(settings, redact, serving=False)).examine())
 
 
 class Doctor:
-    def __init__(self, library: Library) -> None:
-        self._library, self._failed = library, False
+    def __init__(self, settings: Settings, library: Library) -> None:
+        self._settings, self._library, self._failed = settings, library, False
 
     def _say(self, mark: str, text: str) -> None:
         self._failed |= mark == "FAIL"
@@ -44,6 +47,8 @@ class Doctor:
                 self._say(
                     "ok", f"config: agents {', '.join(library.catalog.listed)}; {len(library.services.rules)} rules"
                 )
+                async for mark, text in examine_services(self._settings, library.catalog.config):
+                    self._say(mark, text)
                 for name, _, state, detail in library.plugins:
                     self._say({"loaded": "ok", "denied": "off"}.get(state, "FAIL"), f"plugin {name}: {state}, {detail}")
                 agents = library.catalog.agent_steps

@@ -28,6 +28,8 @@ DELETE_NAMED = update(documents).where(*_named(_c)).values(status=DELETED)
 DELETE_COLLECTION = update(documents).where(*_named(_c)[:2]).values(status=DELETED)
 WITH_STATUS = select(documents).where(_c.status == given("status")).order_by(_c.id).limit(1000)
 COLLECTIONS = select(_c.owner, _c.collection).where(_c.status != DELETED).distinct()
+COLLECTIONS_OF = COLLECTIONS.where(_c.owner.in_(given("owners", expanding=True)))
+UNEMBED = update(documents).where(_c.embedded != "").values(embedded="")
 IDS = select(_c.id)
 ANY = IDS.limit(1)
 ANY_IN = select(_c.id).where(*_named(_c)[:2], _c.status != DELETED).limit(1)
@@ -38,6 +40,7 @@ BEHIND = (
     .order_by(_c.id)
     .limit(100)
 )
+BEHIND_OF = BEHIND.where(_c.owner.in_(given("owners", expanding=True)))
 TOTALS = (
     select(
         _c.collection.label("name"),
@@ -59,17 +62,17 @@ def matching(
     found = found if collections is None else found.where(_c.collection.in_(collections))
     found = found.where(_c.kind == kind) if kind else found
     found = found.where(_c.name.in_(names)) if names else found
-    for key, value in where.items():
-        field = _c.metadata[key]
-        typed = (
-            field.as_boolean
-            if isinstance(value, bool)
-            else field.as_string
-            if isinstance(value, str)
-            else field.as_float
-        )
-        found = found.where(typed() == value, cast(field, Text).startswith('"') == isinstance(value, str))
-    return found
+    return found.where(*(_equals(_c.metadata[key], value) for key, value in where.items()))
+
+
+def _equals(field: Any, value: Any) -> Any:
+    """SQLite gives a boolean as a number, and PostgreSQL fails on a cast from another type."""
+    written = cast(field, Text)
+    if isinstance(value, str):
+        return written.startswith('"') & (field.as_string() == value)
+    if isinstance(value, bool):
+        return written.in_([str(value).lower(), str(int(value))])
+    return case((~(written.startswith('"') | written.in_(["true", "false"])), field.as_float())) == value
 
 
 def ids_of(found: Select[Any]) -> Select[Any]:

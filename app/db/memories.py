@@ -1,6 +1,8 @@
 """Statements on memories."""
 
-from sqlalchemy import Text, cast, delete, exists, insert, literal_column, select, update
+from typing import Any
+
+from sqlalchemy import Text, Update, cast, delete, exists, insert, literal_column, select, update
 from sqlalchemy import bindparam as given
 
 from app.db.tables import memories, retellings
@@ -29,13 +31,18 @@ HAND_ON = (
         updated_at=_c.updated_at + literal_column("1"),  # so that the graph sees the change
     )
 )
-_is_doomed = (_other.owner == given("whose")) & _other.chat_id.is_not_distinct_from(given("chat"))
-_outranked = exists().where(_other.line == _c.line, ~_is_doomed, (_other.id > _c.id) | _other.superseded_by.is_(None))
-REVIVE = (
-    update(memories)
-    .where(_c.line.in_(select(_other.line).where(_is_doomed)), ~_outranked)
-    .values(superseded_by=literal_column("NULL"))
-)
+
+
+def _reviving(is_doomed: Any) -> Update:
+    """The latest memory that will be left of each line."""
+    outranked = exists().where(_other.line == _c.line, ~is_doomed, (_other.id > _c.id) | _other.superseded_by.is_(None))
+    lines = select(_other.line).where(is_doomed)
+    return update(memories).where(_c.line.in_(lines), ~outranked).values(superseded_by=literal_column("NULL"))
+
+
+REVIVE = _reviving((_other.owner == given("whose")) & _other.chat_id.is_not_distinct_from(given("chat")))
+REVIVE_AFTER_OWNER = _reviving(_other.owner == given("whose"))
+DELETE_OF_OWNER = delete(memories).where(_c.owner == given("whose"))
 AMONG = _shown.where(_c.id.in_(given("ids", expanding=True)))
 HOLDERS = select(_c.holder).distinct()
 HOLDERS_OF = HOLDERS.where(_c.owner == given("owner"))

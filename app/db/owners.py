@@ -20,11 +20,13 @@ NOTES = (
     "outbox",
     "retellings",
     "orders",
+    "files",
 )  # on what is exported
 EXPORTED = [table for table in OWNED if table.name not in NOTES]
-UNEXPORTED = {"hash", "sealed", "vector", "words", "specs"}
+UNEXPORTED = {"hash", "sealed", "vector", "words", "specs", "facts"}
 
 ERASE = {table.name: delete(table).where(table.c.owner == given("whose")) for table in OWNED}
+ANY = [select(table.c.owner).where(table.c.owner == given("owner")).limit(1) for table in OWNED]
 DISOWN_SPENDING = update(spending).where(spending.c.owner == given("whose"))
 CHATS = select(chats.c.id).where(chats.c.owner == given("owner")).limit(1000)
 

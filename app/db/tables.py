@@ -259,6 +259,7 @@ repositories = Table(
     required("owner", primary_key=True),
     required("name", primary_key=True),
     required("path"),
+    Column("facts", Text),  # in a cluster, what was parsed, since not every replica need see the folder
 )
 
 # Keys, and the sessions and sign-in codes whose `parent` is the credential that they were made from.
@@ -359,4 +360,25 @@ orders = Table(
     required("taken", Boolean),  # from then on its sender can't take it back
     Column("answer", Document),
     required("expires_at", Float),
+)
+
+# On PostgreSQL: what would be in a document's folder.
+files = Table(
+    "files",
+    metadata,
+    Column("document", Text, ForeignKey("documents.id", ondelete="CASCADE"), primary_key=True),
+    required("name", primary_key=True),
+    required("part", Integer, primary_key=True),
+    required("owner"),
+    required("data", LargeBinary),
+)
+
+# In a cluster: the last change to each thing that replicas keep in memory, numbered in the order of the commits.
+revisions = Table(
+    "revisions",
+    metadata,
+    required("topic", primary_key=True),
+    required("key", primary_key=True),
+    required("replica"),
+    required("number", BigInteger, index=True),
 )

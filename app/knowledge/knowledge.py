@@ -42,6 +42,7 @@ class Knowledge:
     @asynccontextmanager
     async def open(self, db: Database) -> AsyncIterator[None]:
         self.db = db
+        self.graph.open(db)
         await self.memories.open(db)
         await self.code.open(db)
         self.graph.families |= {"memories": of_memories(db, self.memories), "runs": of_runs(db, self.memories)}

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, model_validator
 
+from app.core.errors import ConfigError
+from app.core.settings import Settings
 from app.core.spec import ModelName, Reference, Spec, Texts
 
 StoreKind = Literal["lancedb", "pgvector", "qdrant", "chroma", "sqlite-vec"]
@@ -20,11 +22,23 @@ class DocumentsSpec(Spec):
     pass_through: Texts = []
 
     @model_validator(mode="after")
-    def _a_server_has_an_address(self) -> "DocumentsSpec":
-        if self.store == "pgvector" and not self.url:
-            raise ValueError("pgvector needs a `url`")
+    def _only_a_server_has_an_address(self) -> "DocumentsSpec":
         if self.url and self.store in ("lancedb", "sqlite-vec"):
             raise ValueError(f"{self.store} is kept in the data folder, and takes no `url`")
+        return self
+
+    def placed(self, settings: Settings) -> "DocumentsSpec":
+        """With the store that it comes to on this database."""
+        store = "pgvector" if settings.temporal_address and "store" not in self.model_fields_set else self.store
+        if store == "pgvector" and not self.url:
+            if not isinstance(settings.database, str):
+                raise ConfigError("narthex.yaml: documents: pgvector needs a `url`, unless the database is PostgreSQL.")
+            return self.model_copy(update={"store": store, "url": settings.database})
+        if settings.temporal_address and not self.url:
+            raise ConfigError(
+                f"narthex.yaml: documents.store: {store} would be in each replica's own folder, so each would find "
+                "other documents. Leave it out to use pgvector in the database, or give the `url` of a Qdrant."
+            )
         return self
 
 
@@ -52,3 +66,10 @@ class GraphSpec(Spec):
         if bool(self.url) == (self.store == "ladybug"):
             raise ValueError("give a `url` for falkordb or neo4j, and not otherwise")
         return self
+
+    def check(self, settings: Settings) -> None:
+        if settings.temporal_address and not self.url and "store" in self.model_fields_set:
+            raise ConfigError(
+                "narthex.yaml: graph.store: ladybug would be in each replica's own folder, so each would have another "
+                "graph. Use falkordb or neo4j, or leave it out to have no graph."
+            )

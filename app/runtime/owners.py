@@ -4,14 +4,13 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from pathlib import Path
 
 from app.core.encoding import Json, dumps, new_id
+from app.core.errors import NotFound
 from app.core.identity import Identity, owner_in, tenant_of
 from app.db import owners
 from app.db.writer import Write
-from app.knowledge.documents.document import Query
-from app.knowledge.reading.pieces import passages_in
+from app.knowledge.documents.document import Document, Query
 from app.runtime.runtime import Runtime
 
 FIRST = ("keys", "schedules", "firings")
@@ -21,27 +20,37 @@ FIRST = ("keys", "schedules", "firings")
 async def export(runtime: Runtime, by: Identity, owner: str) -> AsyncIterator[str]:
     """As JSON Lines: a row each, with the name of its `table`."""
     await runtime.team.audit.record("owner_exported", by.owner, owner=owner)
-    files, after = runtime.library.documents.keeper.layout.files, None
+    after = None
     for table in owners.EXPORTED:
         while rows := await runtime.db.read(owners.rows_of(table, owner, after)):
             for row in rows:
-                yield await asyncio.to_thread(_line, table.name, row._asdict(), files)
+                more = await _text_of(runtime, Document.model_validate(row)) if table.name == "documents" else {}
+                yield await asyncio.to_thread(_line, table.name, row._asdict() | more)
             after = [rows[-1]._mapping[column] for column in table.primary_key.columns]
         after = None
 
 
-def _line(table: str, row: Json, files: Path) -> str:
+async def _text_of(runtime: Runtime, document: Document) -> Json:
+    with suppress(NotFound):  # it is being deleted
+        passages = await runtime.library.documents.passages_of(document, pictures=False)
+        return {"passages": [passage.text for passage in passages]}
+    return {}
+
+
+def _line(table: str, row: Json) -> str:
     if table == "messages":
         row["body"] = json.loads(row["body"])
-    elif table == "documents":
-        with suppress(FileNotFoundError):  # it has not been read yet, or is being deleted
-            row["passages"] = [passage.text for passage in passages_in(files / row["id"])]
     return dumps({"table": table, **row}) + "\n"
 
 
 async def erase(runtime: Runtime, by: Identity, owner: str) -> None:
     """If it is cut off, it can be done again. What was spent stays with the tenant, under no name."""
     db, library, whose = runtime.db, runtime.library, {"whose": owner}
+    for statement in owners.ANY:
+        if await db.first(statement, owner=owner):
+            break
+    else:
+        raise NotFound(f"Nothing is held of '{owner}'. A tenant's owner is written TENANT/NAME.")
     await db.write(*(Write(owners.ERASE[table], whose) for table in FIRST))
     runtime.team.keys.forget()
     while chats := await db.read(owners.CHATS, owner=owner):
@@ -50,13 +59,15 @@ async def erase(runtime: Runtime, by: Identity, owner: str) -> None:
     for collection in {document.collection for document in await library.documents.listed(owner, Query())}:
         await library.documents.delete_collection(owner, collection)
     await library.documents.purge()
-    for name in list(library.knowledge.code.paths.get(owner, ())):
+    for name in await library.knowledge.code.of(owner):
         await library.knowledge.code.delete(owner, name)
-    await library.knowledge.memories.forget_all(Write(owners.ERASE["memories"], whose))
+    await library.knowledge.memories.forget_owner(owner)
+    await library.knowledge.graph.purge()
     await db.write(
         Write(owners.DISOWN_SPENDING, whose | {"owner": owner_in(tenant_of(owner), f"(erased {new_id()[-8:]})")}),
         *(Write(statement, whose) for statement in owners.ERASE.values()),
         runtime.team.audit.entry("owner_erased", by.owner, owner=owner),
     )
+    await runtime.team.vault.announce_erasure(owner)
     await library.pool.forget(owner)
     await db.scrub()

@@ -33,6 +33,8 @@ async def sweep(runtime: "Runtime") -> float | None:
     if kept.usage_days:
         before = now - kept.usage_days * DAY
         await db.write(Write(spending.PRUNE, {"before": day_of(before)}), Write(schedules.PRUNE, {"before": before}))
+    if removed["chats"] or removed["memories"]:
+        await library.knowledge.graph.purge()
     if any(removed.values()):
         await runtime.team.audit.record("retention_applied", "", **removed)
         await db.scrub()

@@ -1,4 +1,4 @@
-"""A backup is a tar file of the database, the documents and the gateway's own secrets. All of this blocks."""
+"""A backup is a tar file of a SQLite database, the documents and the gateway's own secrets. The functions block."""
 
 import os
 import re
@@ -7,6 +7,7 @@ import sqlite3
 import tarfile
 import time
 from contextlib import closing, suppress
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
@@ -16,13 +17,13 @@ from app.core.settings import Settings
 
 DATABASE, DOCUMENTS = "narthex.db", "documents"
 MEMBER = re.compile(r"narthex\.db|token|secret|documents(/\w[\w.-]*){2,4}")
-DERIVED = ("index", "graph")
-"""Folders that are made again from the rest."""
 TRIES = 5
+COPYING = "app.db.postgres.copying"
 
 
 def pack(settings: Settings) -> IO[bytes]:
     """As things stood at one moment. The file has no name, and goes when it is closed."""
+    settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     for _ in range(TRIES):
         with (
             TemporaryDirectory(dir=settings.data_dir, prefix="backup-") as name,
@@ -38,11 +39,14 @@ def pack(settings: Settings) -> IO[bytes]:
 
 
 def _gather(settings: Settings, folder: Path) -> None:
-    with closing(sqlite3.connect(settings.database_path)) as live:
-        live.execute("VACUUM INTO ?", [str(folder / DATABASE)])
-    with closing(sqlite3.connect(folder / DATABASE)) as copy:
-        for (id,) in copy.execute("SELECT id FROM documents WHERE status IN ('pending', 'ready')"):
-            shutil.copytree(settings.data_dir / DOCUMENTS / id, folder / DOCUMENTS / id)
+    if isinstance(url := settings.database, str):
+        import_module(COPYING).from_postgres(url, folder / DATABASE, folder / DOCUMENTS)
+    else:
+        with closing(sqlite3.connect(settings.database_path)) as live:
+            live.execute("VACUUM INTO ?", [str(folder / DATABASE)])
+        with closing(sqlite3.connect(folder / DATABASE)) as copy:
+            for (id,) in copy.execute("SELECT id FROM documents WHERE status IN ('pending', 'ready')"):
+                shutil.copytree(settings.data_dir / DOCUMENTS / id, folder / DOCUMENTS / id)
     for kept, configured in ((settings.token_path, settings.token), (settings.secret_path, settings.secret_key)):
         if not configured:
             shutil.copy(kept, folder)
@@ -70,17 +74,26 @@ def unpack(file: Path, folder: Path) -> None:
 
 def install(unpacked: Path, settings: Settings) -> Path | None:
     """Gives the folder that now holds whatever was in the way."""
-    data, database = settings.data_dir, settings.database_path
-    aside = data / time.strftime("replaced-%Y%m%d-%H%M%S")
-    old = [database.with_name(database.name + ending) for ending in ("", "-wal", "-shm")]
-    old += [data / name for name in {DOCUMENTS, *DERIVED, *os.listdir(unpacked)} - {DATABASE}]  # noqa: PTH208
+    data, aside = settings.data_dir, settings.data_dir / time.strftime("replaced-%Y%m%d-%H%M%S")
+    moves = {unpacked / name: data / name for name in ("token", "secret") if (unpacked / name).exists()}
+    old = [*moves.values(), data / "graph"]
+    if isinstance(url := settings.database, str):
+        if (copying := import_module(COPYING)).has_data(url):
+            aside.mkdir(mode=0o700)
+            copying.from_postgres(url, aside / DATABASE, aside / DOCUMENTS)
+            os.sync()
+        copying.to_postgres(unpacked / DATABASE, unpacked / DOCUMENTS, url, replace=True)
+    else:
+        database = settings.database_path
+        old += [database.with_name(database.name + ending) for ending in ("", "-wal", "-shm")]
+        old += [data / DOCUMENTS, data / "index"]
+        moves |= {unpacked / DOCUMENTS: data / DOCUMENTS, unpacked / DATABASE: database}
     for path in old:
         if path.exists() and path.stat().st_size:
             aside.mkdir(mode=0o700, exist_ok=True)
             shutil.move(path, aside)
-    for name in ("token", "secret", DOCUMENTS):
-        if (unpacked / name).exists():
-            shutil.move(unpacked / name, data / name)
-    shutil.move(unpacked / DATABASE, database)
+    for new, place in moves.items():
+        if new.exists():
+            shutil.move(new, place)
     os.sync()
     return aside if aside.exists() else None

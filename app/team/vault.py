@@ -11,6 +11,7 @@ from app.core.errors import Conflict
 from app.core.loading import importing
 from app.db import credentials
 from app.db.database import Database
+from app.db.revisions import revisions_of
 from app.db.writer import Write
 from app.team.audit import Audit
 from app.team.secret import Secret
@@ -46,6 +47,7 @@ class Vault:
     def __init__(self, db: Database, secret: Secret, audit: Audit) -> None:
         self._db, self._secret, self._audit = db, secret, audit
         self._key_id = secret.hash("vault key id")[:8]
+        self.revisions = revisions_of(db)
         self._aes: Any = None
 
     async def read(self, slot: Slot) -> Held | None:
@@ -71,7 +73,7 @@ class Vault:
 
     async def put(self, slot: Slot, value: str, by: str) -> None:
         added = _adding(slot, await self._seal(slot, value))
-        await self._db.write(Write(credentials.DELETE, slot.row), added, self._told(slot, by, stored=True))
+        await self._write(slot, by, Write(credentials.DELETE, slot.row), added, stored=True)
 
     async def swap(self, slot: Slot, was: Held | None, value: str | None, by: str | None = None) -> bool:
         """Store or delete, unless someone has done so since `was` was read. With `by`, it is audited."""
@@ -83,23 +85,31 @@ class Vault:
             write = Write(credentials.SWAP, unchanged | changed, must_match=True)
         else:
             write = _adding(slot, await self._seal(slot, value))
-        return await self._commit(write, *([self._told(slot, by, stored=value is not None)] if by else []))
+        return await self._commit(slot, by, write, stored=value is not None)
 
     async def remove(self, slot: Slot, by: str | None = None) -> bool:
         """Whether there was anything."""
         write = Write(credentials.DELETE, slot.row, must_match=True)
-        return await self._commit(write, *([self._told(slot, by, stored=False)] if by else []))
+        return await self._commit(slot, by, write, stored=False)
 
-    async def _commit(self, *writes: Write) -> bool:
+    async def announce_erasure(self, owner: str) -> None:
+        if self._db.shared:
+            await self.revisions.write("credentials", [dumps([owner, None])])
+
+    async def _commit(self, slot: Slot, by: str | None, write: Write, *, stored: bool) -> bool:
         try:
-            await self._db.write(*writes)
+            await self._write(slot, by, write, stored=stored)
         except Conflict:
             return False
         return True
 
-    def _told(self, slot: Slot, by: str, *, stored: bool) -> Write:
+    async def _write(self, slot: Slot, by: str | None, *writes: Write, stored: bool) -> None:
+        """What somebody does is audited, and is news to the other replicas. A refresh is neither."""
+        if not by:
+            return await self._db.write(*writes)
         kind = "credential_stored" if stored else "credential_deleted"
-        return self._audit.entry(kind, by, server=slot.server, owner=slot.owner or None)
+        told = self._audit.entry(kind, by, server=slot.server, owner=slot.owner or None)
+        return await self.revisions.write("credentials", [dumps([slot.owner, slot.server])], *writes, told)
 
     async def _seal(self, slot: Slot, value: str) -> str:
         nonce = os.urandom(NONCE_BYTES)

@@ -42,7 +42,7 @@ def memory_tools(knowledge: Knowledge) -> Iterator[Tool]:
     async def narrow(tool: Tool, run: Run, arguments: Json) -> Tool:
         concerned = await knowledge.memories.among([str(arguments.get("id", ""))])
         of_team = arguments.get("scope") == "team" or any(memory.scope == "team" for memory in concerned)
-        return replace(tool, always_asks=of_team or _may_be_misled(run))
+        return replace(tool, always_asks=of_team or run.by_agent or _may_be_misled(run))
 
     common: Json = {"read_only": True, "capabilities": ("memory",), "on_request": not knowledge.memories.spec.enabled}
     writing = common | {"narrow": narrow, "trusted": True, "fixable": False}
@@ -105,7 +105,6 @@ async def _recall(knowledge: Knowledge, viewer: Viewer, arguments: Json) -> str:
 
 async def _forget(knowledge: Knowledge, viewer: Viewer, arguments: Json) -> str:
     holders = *viewer.holders, viewer.holder("lessons")
-    await knowledge.memories.forget(
-        await knowledge.memories.get(arguments["id"], lambda memory: memory.holder in holders)
-    )
+    memory = await knowledge.memories.get(arguments["id"], lambda memory: memory.holder in holders)
+    await knowledge.memories.forget(viewer.check(memory))
     return "Forgotten."

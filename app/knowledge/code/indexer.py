@@ -42,6 +42,10 @@ class Indexer:
         self._store(f"code {holder}", codebase)
         return reports
 
+    def scan(self, holder: str, repositories: dict[str, str], name: str, shared: bool) -> tuple[Json, str | None]:
+        """Index one of them again. Gives the reports, and if other replicas need them, its facts."""
+        return self.index(holder, repositories, [name]), self.facts(holder, repositories[name]) if shared else None
+
     def _cache(self, holder: str, path: str) -> Path:
         return self._folder / f"{digest(FORMAT, holder, path)}.json"
 
@@ -52,6 +56,15 @@ class Indexer:
                 written = from_json(self._cache(holder, path).read_bytes())
                 self._parsed[holder, path] = {file: Facts.read(facts) for file, facts in written.items()}
         return self._parsed[holder, path]
+
+    def facts(self, holder: str, path: str) -> str:
+        """What has been parsed, for another replica to `adopt`."""
+        return dumps([FORMAT, self._earlier(holder, path)])
+
+    def adopt(self, holder: str, path: str, facts: str) -> None:
+        if facts != self.facts(holder, path) and (given := from_json(facts))[0] == FORMAT:
+            self._cache(holder, path).write_text(dumps(given[1]))
+            del self._parsed[holder, path]
 
     def forget(self, holder: str, path: str) -> None:
         self._parsed.pop((holder, path), None)

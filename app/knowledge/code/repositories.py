@@ -3,16 +3,17 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from app.core.encoding import Json, digest
 from app.core.errors import Conflict, Invalid, NotFound, nearest
 from app.core.loading import importing
 from app.db import learning
 from app.db.database import Database
+from app.db.revisions import revisions_of
 from app.db.writer import Write
 from app.knowledge.graph.graph import Graph
 
@@ -46,46 +47,73 @@ class Repositories:
         graph.restore_code = self._restore
 
     async def open(self, db: Database) -> None:
-        self._db = db
-        for row in await db.read(learning.REPOSITORIES):
+        self._db, self._revisions = db, revisions_of(db)
+        self._revisions.follow("code", self._reload)
+        await self._reload(())
+
+    async def _reload(self, changed: Sequence[str]) -> None:
+        rows = await self._db.read(learning.REPOSITORIES) if self._graph.exists else []
+        self.paths |= {owner: {} for owner in changed}
+        for row in rows:
             self.paths[row.owner][row.name] = row.path
+        self._graph.outdate_code()
+        for owner in changed:
+            self._changed(owner)
         self._on_change()
 
+    async def of(self, owner: str) -> dict[str, str]:
+        """Their folders by name, whichever replica indexed them."""
+        await self._revisions.catch_up()
+        return dict(self.paths.get(owner, {}))
+
     async def _restore(self) -> None:
-        for owner, paths in list(self.paths.items()):
-            for path in paths.values():
-                if not await asyncio.to_thread(Path(path).is_dir):
+        for owner, paths in [(owner, dict(paths)) for owner, paths in self.paths.items()]:
+            for name, path in paths.items():
+                if (
+                    self._db.shared
+                    and (row := await self._db.first(learning.FACTS, whose=owner, called=name))
+                    and row[0]
+                ):
+                    await self._graph.call("code", "adopt", holder_of(owner), path, row.facts)
+                elif not await asyncio.to_thread(Path(path).is_dir):
                     logger.warning("%s is gone. Index it where it is now, or delete its repository.", path)
-            if paths:
+            if paths or self._db.shared:
                 await self._graph.call("code", "index", holder_of(owner), paths, [])
 
+    async def _ask(self, method: str, owner: str, *arguments: object) -> Any:
+        """In a cluster, after this replica's worker has been given what the others have parsed."""
+        return await self._graph.ask(CODE * self._db.shared, "code", method, holder_of(owner), *arguments)
+
     async def index(self, owner: str, path: str, name: str | None) -> Json:
+        await self._revisions.catch_up()
         folder = await asyncio.to_thread(_folder, path)
         name = name or next((known for known, its in self.paths[owner].items() if its == str(folder)), folder.name)
         known = self.paths[owner].get(name)
         if known and known != str(folder) and await asyncio.to_thread(Path(known).is_dir):
             raise Conflict(f"name: '{name}' is {known} already. Give another name, or delete that one.")
-        reports = await self._graph.ask(
-            (), "code", "index", holder_of(owner), self.paths[owner] | {name: str(folder)}, [name]
-        )
-        if (known := self.paths[owner].get(name)) != str(folder):
+        reports, facts = await self._ask("scan", owner, self.paths[owner] | {name: str(folder)}, name, self._db.shared)
+        if (known := self.paths[owner].get(name)) != str(folder) or facts:
             self.paths[owner][name] = str(folder)
-            await self._db.write(
+            await self._revisions.write(
+                "code",
+                [owner],
                 Write(learning.DELETE_REPOSITORY, {"whose": owner, "called": name}),
-                Write(learning.ADD_REPOSITORY, {"owner": owner, "name": name, "path": str(folder)}),
+                Write(learning.ADD_REPOSITORY, {"owner": owner, "name": name, "path": str(folder), "facts": facts}),
             )
-            if known:
-                await self._graph.ask((), "code", "forget", holder_of(owner), known)
+            if known and known != str(folder):
+                await self._ask("forget", owner, known)
         self._changed(owner)
         return {"name": name, "path": str(folder), **reports[name]}
 
     async def delete(self, owner: str, name: str) -> None:
-        if not (path := self.paths[owner].get(name)):
+        if not (path := (await self.of(owner)).get(name)):
             raise NotFound(f"No repository '{name[:100]}'. {nearest(name[:100], self.paths[owner])}")
         rest = {other: its for other, its in self.paths[owner].items() if other != name}
-        await self._graph.ask((), "code", "index", holder_of(owner), rest, [])
-        await self._graph.ask((), "code", "forget", holder_of(owner), path)
-        await self._db.write(Write(learning.DELETE_REPOSITORY, {"whose": owner, "called": name}))
+        await self._ask("index", owner, rest, [])
+        await self._ask("forget", owner, path)
+        await self._revisions.write(
+            "code", [owner], Write(learning.DELETE_REPOSITORY, {"whose": owner, "called": name})
+        )
         self.paths[owner].pop(name, None)
         self._changed(owner)
 
@@ -98,7 +126,7 @@ class Repositories:
     async def _describe(self, owner: str) -> None:
         """The cache has the vectors of what has not changed."""
         try:
-            texts = await self._graph.ask((), "code", "described", holder_of(owner), self.paths[owner])
+            texts = await self._ask("described", owner, self.paths[owner])
             recall = (await importing(lambda: import_module("app.knowledge.recall"))).Recall()
             await asyncio.to_thread(recall.add, texts.values())
             self._described[owner] = list(texts), recall, None
@@ -123,7 +151,7 @@ class Repositories:
 
     async def search(self, owner: str, text: str, limit: int) -> list[Json]:
         """Those of that name, those with it in their name, and then those whose description is close to it."""
-        if not self.paths.get(owner):
+        if not await self.of(owner):
             return []
         found = await self._named(owner, text)
         found += await self._graph.find(CODE, [holder_of(owner)], ["symbol"], text, limit)
@@ -139,7 +167,7 @@ class Repositories:
 
     async def affected(self, owner: str, name: str, depth: int, limit: int, kinds: tuple[str, ...]) -> list[Json]:
         """What leads to those of that name. For more than calls, each stands for all that it defines too."""
-        if not (named := await self._named(owner, name) if self.paths.get(owner) else []):
+        if not (named := await self._named(owner, name) if await self.of(owner) else []):
             raise NotFound(f"No symbol or file '{name[:100]}' is indexed. Search for it first.")
         inner = (
             await self._graph.walk([holder_of(owner)], named, ["defines"], inward=False, depth=2) if kinds[1:] else []

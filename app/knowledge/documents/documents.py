@@ -1,7 +1,6 @@
 """The documents of every owner. Nothing large is loaded until one is added or searched."""
 
 import asyncio
-import shutil
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -20,6 +19,7 @@ from app.core.loading import importing
 from app.core.settings import Settings
 from app.db import documents
 from app.db.database import Database
+from app.db.revisions import revisions_of
 from app.db.writer import Write
 from app.knowledge.documents import intake
 from app.knowledge.documents.document import CHAT, Document, Hit, Query, key_of
@@ -27,7 +27,7 @@ from app.knowledge.documents.keeper import Keeper
 from app.knowledge.documents.layout import Layout
 from app.knowledge.documents.search import Search
 from app.knowledge.reading.kinds import Unreadable
-from app.knowledge.reading.pieces import HINTS, Passage, hints_in, passages_in
+from app.knowledge.reading.pieces import HINTS, PASSAGES, Passage, hints_in, passages_in
 from app.knowledge.spec import DocumentsSpec, MediaSpec
 from app.knowledge.stores.store import Scope
 from app.sandbox.spec import SandboxSpec
@@ -67,26 +67,29 @@ class Documents:
 
     @asynccontextmanager
     async def open(self, db: Database, layout: Layout) -> AsyncIterator[None]:
-        self._db, self.keeper = db, Keeper(db, layout, self._read, self._embedder, self._redact)
-        for row in await db.read(documents.COLLECTIONS):
-            self._held[row.owner, _chat_of(row.collection)].add(row.collection)
-        self._on_change()
-        keeping = asyncio.create_task(self.keeper.keep())
-        try:
-            yield
-        finally:
-            keeping.cancel()
-            await asyncio.wait([keeping])
-            await self.keeper.close()
-            for workers in self._workers.values():
-                await workers.close()
+        self._db, self._revisions = db, revisions_of(db)
+        self.keeper = Keeper(db, await layout.on(db), self._read, self._embedder, self._redact)
+        async with self._revisions.open():
+            for row in await db.read(documents.COLLECTIONS):
+                self._held[row.owner, _chat_of(row.collection)].add(row.collection)
+            self._on_change()
+            self._revisions.follow("documents", self._reload)
+            keeping = asyncio.create_task(self.keeper.keep())
+            try:
+                yield
+            finally:
+                keeping.cancel()
+                await asyncio.wait([keeping])
+                await self.keeper.close()
+                for workers in self._workers.values():
+                    await workers.close()
 
     @property
     def exist(self) -> bool:
         return bool(self._held)
 
     def folder_of(self, document: Document) -> Path:
-        return self.keeper.layout.folder_of(document.id)
+        return self.keeper.folders.of(document.id)
 
     def has(self, owner: str, collection: str) -> bool:
         return collection in self._held.get((owner, _chat_of(collection)), ())
@@ -101,15 +104,34 @@ class Documents:
         lender = owner_in(tenant_of(owner), ADMIN)
         return {name: lender for name in self.spec.shared if self.has(lender, name) and not self.has(owner, name)}
 
+    async def catch_up(self) -> None:
+        """With what other replicas have done."""
+        await self._revisions.catch_up()
+
+    async def _reload(self, owners: Sequence[str]) -> None:
+        rows, existed = await self._db.read(documents.COLLECTIONS_OF, owners=owners), self.exist
+        for key in [key for key in self._held if key[0] in owners]:
+            del self._held[key]
+        for row in rows:
+            self._held[row.owner, _chat_of(row.collection)].add(row.collection)
+        if existed != self.exist:
+            self._on_change()
+
+    async def _write(self, owner: str, collection: str, *writes: Write) -> None:
+        """Those that may begin or end a collection."""
+        await self._revisions.write("documents", [owner], *writes)
+        await self._recount(owner, collection)
+
     async def _recount(self, owner: str, collection: str) -> None:
         self.keeper.woken.set()
+        if self._db.shared:
+            return await self.catch_up()
         held = await self._db.first(documents.ANY_IN, whose=owner, among=collection)
         key, existed = (owner, _chat_of(collection)), self.exist
         (self._held[key].add if held else self._held[key].discard)(collection)
         if not self._held[key]:
             del self._held[key]
-        if existed != self.exist:
-            self._on_change()
+        return self._on_change() if existed != self.exist else None
 
     async def reader(self, *, for_a_chat: bool = True) -> "Reader":
         module = await importing(lambda: import_module("app.knowledge.reading.reader"))
@@ -119,13 +141,11 @@ class Documents:
         reader: Reader = module.Reader(self._settings, self.spec, self.media, self.sandbox, workers)
         return reader
 
-    async def _read(self, document: Document) -> int:
+    async def _read(self, document: Document, folder: Path) -> int:
         """An attached picture is shown to the agent's own model, unless another is to look at it."""
         model, attached = self.media.vision_model, bool(_chat_of(document.collection))
         describe = partial(self._describe, model, document.owner) if model or not attached else None
-        return await (await self.reader(for_a_chat=attached)).read(
-            self.folder_of(document), document.media_type, describe
-        )
+        return await (await self.reader(for_a_chat=attached)).read(folder, document.media_type, describe)
 
     async def store(
         self, owner: str, collection: str, name: str, file: BinaryIO, claimed: str = "", metadata: Json | None = None
@@ -144,12 +164,11 @@ class Documents:
                 if old.metadata != new.metadata:
                     await self.keeper.change(old.id, metadata=new.metadata)
                 return Added(old, "unchanged")
-            folder = self.folder_of(new)
             try:
-                await asyncio.to_thread(intake.keep, file, folder)
-                await self._db.write(Write(documents.ADD, dict(new)))
+                original = await self.keeper.folders.keep_original(new, file)
+                await self._revisions.write("documents", [new.owner], Write(documents.ADD, dict(new)), *original)
             except (OSError, StorageError) as error:
-                await asyncio.to_thread(shutil.rmtree, folder, True)
+                await self.keeper.folders.remove(new.id)
                 raise StorageError(f"{new.name} could not be stored: {error}") from None
         self.keeper.expect(new)
         await self._recount(new.owner, new.collection)
@@ -160,8 +179,7 @@ class Documents:
         id = added.document.id
         await self.keeper.make_ready(id)
         if (document := await self.keeper.find(id)) and document.status == "failed":
-            await self._db.write(Write(documents.REMOVE, {"document": id}))
-            await self._recount(document.owner, document.collection)
+            await self._write(document.owner, document.collection, Write(documents.REMOVE, {"document": id}))
         if not document or document.status != "ready":
             raise Unreadable(
                 (document and document.error) or "another request replaced or removed it while it was being read"
@@ -176,51 +194,59 @@ class Documents:
         return document
 
     async def listed(self, owner: str, query: Query, before: str = "~", limit: int | None = None) -> list[Document]:
+        await self.catch_up()
         found = documents.matching(owner, query.collections, query.kind, query.names, query.where)
         return [Document.model_validate(row) for row in await self._db.read(documents.page(found, before, limit))]
 
     async def ready_in(self, owner: str, collection: str) -> list[Document]:
         """Oldest first."""
+        listed = await self.listed(owner, Query(collections=[collection]))
         _check_known([collection], sorted(self._held.get((owner, ""), ())))
-        return [one for one in await self.listed(owner, Query(collections=[collection])) if one.status == "ready"][::-1]
+        return [one for one in listed if one.status == "ready"][::-1]
 
     async def totals(self, owner: str) -> Sequence[Any]:
         return await self._db.read(documents.TOTALS, owner=owner, space=self.keeper.space)
 
-    async def passages_of(self, document: Document) -> list[Passage]:
-        folder = self.folder_of(document)
+    async def passages_of(self, document: Document, *, pictures: bool = True) -> list[Passage]:
+        """Their `pictures` are then in the document's folder."""
+        if document.status != "ready":
+            return []
         try:
-            return await asyncio.to_thread(list, passages_in(folder)) if document.status == "ready" else []
+            async with self.keeper.folders.opened(document.id, PASSAGES) as folder:
+                passages = await asyncio.to_thread(list, passages_in(folder))
         except FileNotFoundError:
             raise NotFound(f"{document.name} has been deleted or replaced.") from None
+        if pictures and (names := [passage.picture for passage in passages if passage.picture]):
+            await self.keeper.folders.show(document.id, names)
+        return passages
 
     async def text_of(self, document: Document) -> str:
-        pieces = groupby(await self.passages_of(document), lambda passage: passage.place)
+        pieces = groupby(await self.passages_of(document, pictures=False), lambda passage: passage.place)
         return "\n\n".join("".join(passage.text for passage in piece) for _, piece in pieces)
 
     async def hints_of(self, document: Document) -> dict[str, list[str]]:
-        return await asyncio.to_thread(hints_in, self.folder_of(document))
+        async with self.keeper.folders.opened(document.id, HINTS) as folder:
+            return await asyncio.to_thread(hints_in, folder)
 
     async def add_hints(self, document: Document, hints: dict[str, list[str]]) -> None:
-        draft = self.folder_of(document) / f"{HINTS}.new"
         await self.keeper.embed(document.id)  # so that no embedding of the old hints is under way
-        await asyncio.to_thread(draft.write_bytes, dumps(await self.hints_of(document) | hints).encode())
-        await asyncio.to_thread(draft.replace, draft.with_name(HINTS))
-        await self.keeper.change(document.id, embedded="")
+        kept = await self.keeper.folders.keep_hints(document, dumps(await self.hints_of(document) | hints).encode())
+        await self.keeper.change(document.id, *kept, embedded="")
         await self.keeper.embed(document.id)
 
     async def delete(self, document: Document) -> None:
         """With its other versions. It is out of sight at once, and gone once it is purged."""
         failed = Write(documents.REMOVE, {"document": document.id})  # which replaced nothing
-        await self._db.write(failed if document.status == "failed" else Write(documents.DELETE_NAMED, document.named))
-        await self._recount(document.owner, document.collection)
+        deletion = failed if document.status == "failed" else Write(documents.DELETE_NAMED, document.named)
+        await self._write(document.owner, document.collection, deletion)
 
     async def delete_collection(self, owner: str, collection: str, *along: Write) -> None:
         """In one transaction with the other writes."""
+        await self.catch_up()
         if not self.has(owner, collection):
             return await self._db.write(*along)
-        await self._db.write(Write(documents.DELETE_COLLECTION, {"whose": owner, "among": collection}), *along)
-        return await self._recount(owner, collection)
+        deletion = Write(documents.DELETE_COLLECTION, {"whose": owner, "among": collection})
+        return await self._write(owner, collection, deletion, *along)
 
     async def purge(self) -> None:
         try:
@@ -232,6 +258,7 @@ class Documents:
 
     async def search(self, owner: str, query: Query, chat_id: str | None = None) -> list[Hit]:
         """From within a chat, the attachments of other chats are not seen."""
+        await self.catch_up()
         everywhere = chat_id is None and query.collections is None and query.strategy != "federated"
         known = self.collections(owner, chat_id or "")
         if chat_id is None:
@@ -245,6 +272,7 @@ class Documents:
         scopes = [scope for group in groups if (scope := await self._scope(owner, group, query)).keys]
         if not (scopes and self.exist):
             return []
+        await self.keeper.await_indexes({owner, *self._borrowed(owner).values()}, vectors=query.strategy == "vector")
         return await Search(self._db, self.keeper, await self.keeper.index(), query).within(scopes)
 
     async def _scope(self, owner: str, collections: list[str] | None, query: Query) -> Scope:

@@ -5,20 +5,24 @@ import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from pydantic_ai import BinaryContent
 
 from app.knowledge.documents.document import Document, key_of
 from app.knowledge.documents.layout import HINT, PICTURE, TEXT, Layout
-from app.knowledge.documents.words import Words
 from app.knowledge.embedder import BATCH, Embedder, unit
 from app.knowledge.lexical import Floats
 from app.knowledge.reading.pieces import Passage, hints_in, passages_in
 from app.knowledge.stores.store import Entry, Ranking, Scope, Store, open_store
+
+if TYPE_CHECKING:
+    from app.knowledge.documents.postgres_words import PostgresWords
+    from app.knowledge.documents.words import Words
 
 T = TypeVar("T")
 
@@ -29,7 +33,12 @@ TIDY_AFTER = 24  # writes, since each leaves a file that every search must read
 class Index:
     def __init__(self, layout: Layout) -> None:
         """It blocks."""
-        self._layout, self.words = layout, Words(layout.index / "words")
+        self._layout, self._shared = layout, bool(layout.settings.temporal_address)
+        self.words: Words | PostgresWords = (
+            import_module(f"{__package__}.postgres_words").PostgresWords(layout.settings.database)
+            if layout.names
+            else import_module(f"{__package__}.words").Words(layout.index / "words")
+        )
         self._store: Store | None = None
         self._spaces: set[str] = set()
         self._writer = ThreadPoolExecutor(1, "narthex-indexer")  # so that a delete follows a write that was cancelled
@@ -47,21 +56,33 @@ class Index:
             for other in set(layout.index.glob("vectors-*")) - {folder := layout.index / f"vectors-{kind}"}:
                 shutil.rmtree(other)
             store = open_store(layout.spec, folder)
-            self._spaces, self._store = {name for name in store.spaces() if name.startswith(layout.prefix)}, store
+            self._spaces, self._store = self._spaces_in(store), store
         return self._store
 
-    async def add_words(self, document: Document, *, afresh: bool) -> None:
+    def _spaces_in(self, store: Store) -> set[str]:
+        return {name for name in store.spaces() if name.startswith(self._layout.prefix)}
+
+    async def _listed(self) -> Store:
+        """With the spaces that other replicas have made."""
+        store = await self._vectors()
+        if self._shared:
+            self._spaces = await asyncio.to_thread(self._spaces_in, store)
+        return store
+
+    async def add_words(self, document: Document, folder: Path, *, afresh: bool) -> None:
         if not afresh:
             await self._write(self.words.delete, [document.id])
-        async for batch in _batches(self._layout.folder_of(document.id), WORDS_BATCH):
+        async for batch in _batches(folder, WORDS_BATCH):
             await self._write(self.words.add, [_entry(document, str(passage.number)) for passage in batch], batch)
             await self._wrote(None)
 
-    async def add_vectors(self, document: Document, space: str, embedder: Embedder, *, afresh: bool) -> None:
+    async def add_vectors(
+        self, document: Document, folder: Path, space: str, embedder: Embedder, *, afresh: bool
+    ) -> None:
         """What another model made is dropped first, so that no deleted document lives on in it."""
-        store, folder = await self._vectors(), self._layout.folder_of(document.id)
+        store = await self._listed()
         for other in [name for name in self._spaces if not name.startswith(space)]:
-            self._spaces.remove(other)
+            self._spaces.discard(other)
             self._untidy.pop(other, None)
             await self._write(store.drop, other)
         for name in () if afresh else list(self._spaces):
@@ -83,7 +104,11 @@ class Index:
 
         def add() -> None:
             if space not in self._spaces:
-                store.create(space, vectors.shape[1])
+                try:
+                    store.create(space, vectors.shape[1])
+                except Exception:
+                    if not (self._shared and space in store.spaces()):  # another replica was first
+                        raise
                 self._spaces.add(space)
             store.add(space, [_entry(document, part) for part in items], vectors)
 
@@ -97,7 +122,7 @@ class Index:
         return unit(np.array(await self._layout.embed_images(read), np.float32))
 
     async def nearest(self, space: str, vector: Floats, scope: Scope, limit: int) -> Ranking:
-        store = await self._vectors()
+        store = await (self._vectors() if space in self._spaces else self._listed())
         return await asyncio.to_thread(store.nearest, space, vector, scope, limit) if space in self._spaces else []
 
     async def _wrote(self, space: str | None) -> None:
@@ -117,13 +142,14 @@ class Index:
     async def purge(self, documents: Sequence[str]) -> None:
         await self._write(self.words.delete, documents)
         await self._tidy(None, purge=True)
-        store = await self._vectors()
+        store = await self._listed()
         for space in list(self._spaces):
             await self._write(store.delete, space, documents)
             await self._tidy(space, purge=True)
 
     async def close(self) -> None:
         await self._write(lambda: self._store.close() if self._store else None)
+        await self._write(self.words.close)
         self._writer.shutdown()
 
 

@@ -36,9 +36,14 @@ def examined(
         media_type=media_type,
         size=size,
         sha256=hashlib.file_digest(file, "sha256").hexdigest(),  # type: ignore[call-overload]
-        metadata=metadata,
+        metadata={key: _storable(value) for key, value in metadata.items()},
         created_at=time.time(),
     )
+
+
+def _storable(value: object) -> object:
+    """PostgreSQL can't look into JSON that has a NUL in it."""
+    return value.replace("\0", "\N{REPLACEMENT CHARACTER}") if isinstance(value, str) else value
 
 
 def keep(file: BinaryIO, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The passages' text, with a BM25 index of their terms. It is in LanceDB wherever the vectors are."""
+"""The passages' text, with a BM25 index of their terms. Beside SQLite, it is in LanceDB wherever the vectors are."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,3 +43,6 @@ class Words:
 
     def tidy(self, *, purge: bool) -> None:
         self._table.tidy(TERMS, rebuild=purge)
+
+    def close(self) -> None:
+        """It holds nothing open."""

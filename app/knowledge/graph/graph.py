@@ -13,6 +13,8 @@ from app.core.encoding import Json, new_id
 from app.core.errors import Unavailable
 from app.core.loading import importing
 from app.core.settings import Settings
+from app.db.database import Database
+from app.db.revisions import revisions_of
 from app.knowledge.graph.schema import Source
 from app.knowledge.spec import GraphSpec
 from app.knowledge.working import WorkFailed
@@ -20,6 +22,7 @@ from app.knowledge.working import WorkFailed
 logger = logging.getLogger(__name__)
 
 LONGEST_SECONDS, IDLE_SECONDS, AT_A_TIME = 3600, 600, 500
+NO_SERVER = "A cluster has a graph only on a server. Set graph.store in narthex.yaml to falkordb or neo4j."
 
 
 @dataclass
@@ -33,15 +36,28 @@ class Family:
 
 
 class Graph:
+    _db: Database
+
     def __init__(self, settings: Settings, redact: Callable[[str], str]) -> None:
         self._settings, self._redact, self.spec = settings, redact, GraphSpec()
         self._folder = settings.data_dir.resolve() / "graph"
         self.families: dict[str, Family] = {}
         self.restore_code: Callable[[], Awaitable[None]] | None = None
         self._stamps: dict[str, object] = {}
+        self._code_changes = 0
         self._workers: Any = None
-        self._lock = asyncio.Lock()
         self._forgetting: asyncio.Task[None] | None = None
+
+    def open(self, db: Database) -> None:
+        self.spec.check(self._settings)
+        self._db = db
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.spec.url or not self._db.shared)
+
+    def outdate_code(self) -> None:
+        self._code_changes += 1
 
     async def call(self, part: str, method: str, *arguments: Any) -> Any:
         """From within `ask`."""
@@ -53,8 +69,10 @@ class Graph:
         return await asyncio.shield(self._ask(about, part, method, *arguments))
 
     async def _ask(self, about: Sequence[str], *job: Any) -> Any:
+        if not self.exists:
+            raise Unavailable(NO_SERVER)
         module = await importing(lambda: import_module("app.knowledge.workers"))
-        async with self._lock:
+        async with self._db.exclusive("graph"):
             self._workers = self._workers or module.Workers(
                 f"{__package__}.work", self._settings.environment, 1, IDLE_SECONDS
             )
@@ -69,9 +87,13 @@ class Graph:
                 raise Unavailable(self._redact(f"The graph can't be used, as {cause}.")) from None
 
     async def _caught_up(self, about: Sequence[str], job: Sequence[Any]) -> Any:
-        if "code" in about and "code" not in self._stamps and self.restore_code:
+        if self._db.shared:
+            await revisions_of(self._db).catch_up()
+            if not await self.call("ledger", "take_turn"):
+                self._stamps.clear()
+        if "code" in about and (changes := self._code_changes) != self._stamps.get("code") and self.restore_code:
             await self.restore_code()
-            self._stamps["code"] = True
+            self._stamps["code"] = changes
         for name in (name for name in about if name in self.families):
             if (stamp := (family := self.families[name]).stamp()) != self._stamps.get(name):
                 stale = await self.call("ledger", "reconcile", name, await family.versions())
@@ -115,8 +137,29 @@ class Graph:
         await asyncio.sleep(1)
         self._forgetting = None
         with suppress(Unavailable):
-            if await asyncio.to_thread(self._folder.exists):
-                await self.get(("memories", "runs"), (), ())
+            await self._drop_deleted()
+
+    async def _drop_deleted(self) -> None:
+        if self.spec.url if self._db.shared else await asyncio.to_thread(self._folder.exists):
+            await self.get(("memories", "runs"), (), ())
+
+    async def purge(self) -> None:
+        """Take what was deleted off the disk. LadybugDB keeps it in its free space, so its file is made again."""
+        if self.spec.url:
+            try:
+                await self._drop_deleted()
+            except Unavailable as error:
+                logger.warning("What was deleted will leave the graph when that is next used. %s", error)
+        elif self.exists:
+            async with self._db.exclusive("graph"):
+                self._stamps.clear()
+                if self._workers:
+                    await self._workers.close()
+                await asyncio.to_thread(self._remove_file)
+
+    def _remove_file(self) -> None:
+        for file in sorted(self._folder.glob("graph.lbug*"), reverse=True):  # its log first
+            file.unlink()
 
     async def close(self) -> None:
         if self._forgetting:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from app.core.encoding import Json, dumps
+from app.core.encoding import Json, dumps, new_id
 from app.knowledge.graph.cypher import FIELDS, Store
 from app.knowledge.graph.schema import SHARED, Edge, Node, Source, check, kind_of
 
@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 RECEIPT = "source"
 """The kind of the node that is written last for a source, and whose mark is its version."""
+WRITER = f"{RECEIPT}:writer"
+"""In a store that replicas share, the node whose mark changes whenever another begins to write."""
 AT_A_TIME = 20_000
 
 
@@ -24,16 +26,35 @@ def mark_of(value: Any) -> str:
 class Ledger:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._owes_a_mark = False
+        self._load()
+
+    def _load(self) -> None:
         self._marks: dict[str, str] = {}
         self._sources: dict[str, str] = {}
         self._held = defaultdict[str, set[str]](set)
-        for id, source, mark in store.marks():
+        for id, source, mark in self._store.marks():
             self._marks[id], self._sources[id] = mark, source
             self._held[source].add(id)
+
+    def take_turn(self) -> bool:
+        """Learn what other replicas have written since our last turn. False if the store has been emptied."""
+        name, known = next((row[2] for row in self._store.get([WRITER])), ""), self._marks.get(WRITER, "")
+        if name != known:
+            self._load()
+        self._owes_a_mark = True
+        return bool(name or not known)
+
+    def _announce(self) -> None:
+        """Before the first write of a turn, so that even half of it is noticed."""
+        if self._owes_a_mark:
+            self._owes_a_mark = False
+            self._write([_row(Node(WRITER, "", mark := new_id(), {}), "") | {"mark": mark}])
 
     def reconcile(self, family: str, versions: Mapping[str, str]) -> list[str]:
         """Drop the family's sources that are not among these, and give the keys of those that must be put."""
         if gone := [s for s in self._held if s.startswith(f"{family}/") and s.partition("/")[2] not in versions]:
+            self._announce()
             self._delete([id for source in gone for id in self._held[source]])
             self._delete(self._store.orphans(SHARED))
             for source in gone:
@@ -51,6 +72,8 @@ class Ledger:
         sources = {
             f"{family}/{s[0]}": Source(s[0], s[1], [*map(Node._make, s[2])], [*map(Edge._make, s[3])]) for s in given
         }
+        if sources:
+            self._announce()
         rows, known = dict[str, Json](), [name for name in sources if self._held.get(name)]
         for name, source in sources.items():
             check(source.nodes, source.edges)

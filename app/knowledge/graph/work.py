@@ -15,7 +15,7 @@ from app.knowledge.working import WorkFailed, serve
 class Work:
     def __init__(self, store: str, url: str | None, folder: str) -> None:
         self._folder = Path(folder)
-        self._folder.mkdir(mode=0o700, exist_ok=True)
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.ledger = Ledger(open_graph(store, url, self._folder))
 
     @cached_property

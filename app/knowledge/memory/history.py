@@ -40,7 +40,8 @@ async def pasts(db: Database, ids: Sequence[str]) -> list[Past]:
     rows = await db.read(learning.RUNS, ids=ids)
     found = {row.id: _past(row) for row in rows}
     for row in await db.read(learning.QUESTIONS, ids=list(found)):
-        found[row.run_id].question = Message.parse("user", row.body).text[:2000]
+        if not (message := Message.parse("user", row.body)).withheld:
+            found[row.run_id].question = message.text[:2000]
     for row in await db.read(learning.OUTLINES, ids=[row.id for row in rows if not row.outline]):
         past = found[row.run_id]
         for event in (from_json(line) for line in row.lines.split("\n") if line.startswith(TOLD)):

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import BaseModel, Field, StringConstraints
 
 from app.core.encoding import digest
+from app.core.errors import Forbidden
 from app.core.identity import DEFAULT_TENANT, tenant_of
 from app.knowledge.graph.schema import EVERYONE
 from app.knowledge.words import FILLER
@@ -65,6 +66,16 @@ class Viewer(NamedTuple):
     person: str = ""
     """One of the many who may share the owner's key."""
     chat_id: str | None = None
+    is_admin: bool = False
+
+    def may_change(self, memory: Memory) -> bool:
+        return self.is_admin or memory.owner == self.owner
+
+    def check(self, memory: Memory) -> Memory:
+        """Of one that they can see."""
+        if not self.may_change(memory):
+            raise Forbidden("Only its author or an admin can change a team's memory.")
+        return memory
 
     def holder(self, scope: Scope | Literal["lessons"]) -> str:
         if scope == "team":

@@ -39,6 +39,7 @@ class Recalling:
     async def embed(self, holders: Sequence[str]) -> None:
         """Whatever is wrong with the embedder, the words can still be searched."""
         try:
+            await self._memories.catch_up()
             for shelf in await self._shelves(holders):
                 self._embedder = await self._load_embedder()
                 await shelf.embed(self._embedder)
@@ -77,11 +78,13 @@ class Recalling:
         return [item for item, _ in nlargest(limit, found, key=lambda one: one[1] + self._strength(one[0]) / 10)]
 
     async def semantic(self, holders: Sequence[str], text: str, limit: int, least: float = RELEVANT) -> list[Item]:
+        await self._memories.catch_up()
         shelves = await self._shelves(holders)
         return await self._ranked(shelves, text, await self._meaning_of(text, holders), least, limit) if shelves else []
 
     async def temporal(self, holders: Sequence[str], limit: int) -> list[Item]:
         """The strongest: the most important, halved for every half-life since it was last told."""
+        await self._memories.catch_up()
         items = [item for shelf in await self._shelves(holders) for item in shelf.items.values()]
         return await asyncio.to_thread(nlargest, limit, items, self._strength)
 

@@ -43,19 +43,26 @@ class Shelf:
         self.by_text: dict[int, str] = {}
         self.by_subject: dict[str, str] = {}
         self.size = 0
+        self.due, self.loaded = 1, 0
+        """While these differ, it may be behind the database."""
         self._listed: list[Item] = []
         """By position in the index, with those that have gone."""
         self._recall: Recall | None = None
         self._indexed = self._embedded = 0
         self._indexing, self._embedding = asyncio.Lock(), asyncio.Lock()
 
-    async def load(self) -> "Shelf":
-        after = ""
+    async def load(self) -> None:
+        """Only what differs is changed, so the rest keeps its place in the index."""
+        due, gone, after = self.due, set(self.items), ""
         while rows := await self._db.read(memories.CURRENT, holder=self._holder, after=after):
-            for row in rows:
-                self.add(Item.of(row))
+            for item in map(Item.of, rows):
+                gone.discard(item.id)
+                if self.items.get(item.id) != item:
+                    self.add(item)
             after = rows[-1].id
-        return self
+        for id in gone:
+            self.remove(id)
+        self.loaded = due
 
     def add(self, item: Item) -> None:
         """One that is there already keeps its place, if its text is the same."""
@@ -69,8 +76,10 @@ class Shelf:
     def remove(self, id: str) -> Item | None:
         if item := self.items.pop(id, None):
             self.pinned.pop(id, None)
-            self.by_text.pop(hash(folded(item.text)), None)
-            self.by_subject.pop(folded(item.subject), None)
+            if self.by_text.get(text := hash(folded(item.text))) == id:
+                del self.by_text[text]
+            if self.by_subject.get(subject := folded(item.subject)) == id:
+                del self.by_subject[subject]
             self.size -= len(item.text) + FRAME
         return item
 

@@ -2,44 +2,40 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from psycopg_pool import ConnectionPool
+import psycopg
 
 from app.core.encoding import dumps
+from app.core.errors import Unavailable
+from app.db.postgres.pool import Pool
 from app.knowledge.lexical import Floats
 from app.knowledge.spec import DocumentsSpec
 from app.knowledge.stores.store import FIELDS, Entry, Ranking, Scope
 
 # Without the first, a filter would be applied to the nearest few and could leave none.
-OPTIONS = "-c hnsw.iterative_scan=strict_order -c hnsw.ef_search=200"
+SETTINGS = {"hnsw.iterative_scan": "strict_order", "hnsw.ef_search": "200"}
 LONGEST_INDEXED = 2000
+LACKING = "PostgreSQL lacks the extension pgvector. Install it, and have a superuser run CREATE EXTENSION vector."
 
 
 class Vectors:
     def __init__(self, spec: DocumentsSpec, _folder: Path) -> None:
-        given = {"autocommit": True, "options": OPTIONS}
-        check = ConnectionPool.check_connection
-        self._pool = ConnectionPool(
-            str(spec.url), kwargs=given, min_size=0, max_size=4, timeout=10, check=check, open=True
-        )
-
-    def _run(self, statement: str, *values: Any) -> list[Any]:
-        with self._pool.connection() as connection:
-            cursor = connection.execute(statement.encode(), values or None)
-            return list(cursor) if cursor.description else []
+        self._pool = Pool(str(spec.url), SETTINGS)
+        self._run = self._pool.run
 
     def spaces(self) -> Sequence[str]:
         return [name for (name,) in self._run("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")]
 
     def create(self, space: str, size: int) -> None:
-        statements = [
-            "CREATE EXTENSION IF NOT EXISTS vector",
+        try:
+            self._pool.define("CREATE EXTENSION IF NOT EXISTS vector")
+        except psycopg.Error:
+            raise Unavailable(LACKING) from None
+        self._pool.define(
             f"CREATE TABLE {space} (id text, owner text, collection text, document text, vector vector({size}))",
             *(f"CREATE INDEX ON {space} ({field})" for field in FIELDS),
             *[f"CREATE INDEX ON {space} USING hnsw (vector vector_cosine_ops)"] * (size <= LONGEST_INDEXED),
-        ]
-        self._run("; ".join(statements))
+        )
 
     def add(self, space: str, entries: Sequence[Entry], vectors: Floats) -> None:
         with (
@@ -62,7 +58,7 @@ class Vectors:
             self._run(f"VACUUM {space}")
 
     def drop(self, space: str) -> None:
-        self._run(f"DROP TABLE {space}")
+        self._run(f"DROP TABLE IF EXISTS {space}")
 
     def close(self) -> None:
         self._pool.close()

@@ -122,6 +122,11 @@ class PersonalServer(Server):
     def renew(self, owner: str) -> None:
         self._seats.vacate(owner)
 
+    async def follow(self, owner: str) -> None:
+        self.renew(owner)
+        if self._lists(owner):
+            await self._list()
+
     async def forget(self, owner: str) -> None:
         await self._seats.evict(owner)
         if self._lists(owner) and self._lister in (owner, None):

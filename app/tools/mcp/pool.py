@@ -1,7 +1,8 @@
 """All the configured servers, and their tools under pooled names."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterator, Mapping
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -40,10 +41,14 @@ class Pool:
         self.offers = Offers(lambda: self.servers)
         self.listeners: list[Callable[[Change], None]] = []
         self._retiring: dict[asyncio.Task[None], Server] = {}
+        self._following: set[asyncio.Task[None]] = set()
+        self._awaited: set[asyncio.Task[None]] = set()
         self._patient_until = 0.0
 
     def apply(self, entries: Mapping[str, Entry]) -> dict[str, list[str]]:
         """Start, restart and stop servers to match, leaving the unchanged ones alone."""
+        if self.vault:
+            self.vault.revisions.follow("credentials", self._follow, own=False)
         before, self.servers = self.servers, {}
         changes: dict[str, list[str]] = {"started": [], "restarted": [], "stopped": []}
         for name, entry in entries.items():
@@ -79,6 +84,24 @@ class Pool:
     async def forget(self, owner: str) -> None:
         """Close this owner's connections, and drop what was learnt over them. Delete their credentials first."""
         await asyncio.gather(*(server.forget(owner) for server in (*self.servers.values(), *self._retiring.values())))
+
+    async def _follow(self, changed: Sequence[str]) -> None:
+        """Each is an owner and a server whose credential another replica has changed. With no server, an erasure."""
+        for owner, name in map(json.loads, changed):
+            if name is None or name in self.servers:
+                task = asyncio.create_task(self.forget(owner) if name is None else self.servers[name].follow(owner))
+                self._following.add(task)
+                task.add_done_callback(self._following.discard)
+                # A server that hangs holds up runs only for so long.
+                asyncio.get_running_loop().call_later(PATIENCE_SECONDS, self._awaited.discard, task)
+                self._awaited.add(task)
+
+    async def _catch_up(self) -> None:
+        """In a cluster, which tools there are depends on what has been stored through the other replicas."""
+        if self.vault:
+            await self.vault.revisions.catch_up()
+        if pending := [task for task in self._awaited if not task.done()]:
+            await asyncio.wait(pending, timeout=PATIENCE_SECONDS)
 
     def _changed(self, change: Change) -> None:
         if change.kind == "tools":
@@ -135,6 +158,7 @@ class Pool:
 
     async def ready(self, needed: Collection[str] = ()) -> None:
         """Wait a few seconds for servers that are still connecting, and longer for one that has a `needed` tool."""
+        await self._catch_up()
         for name, server in list(self.servers.items()):
             if not server.heard_from and any(tool.startswith(f"{self.prefixes.get(name)}_") for tool in needed):
                 await server.listed()
@@ -175,7 +199,7 @@ class Pool:
         return server
 
     async def close(self) -> None:
-        for task in self._retiring:
+        for task in (*self._retiring, *self._following):
             task.cancel()
         await asyncio.gather(
             *self._retiring, *(server.close() for server in self.servers.values()), return_exceptions=True

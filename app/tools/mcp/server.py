@@ -178,6 +178,12 @@ class Server:
             self._connection.end()
         self._wanted.set()
 
+    async def follow(self, owner: str) -> None:
+        """That credential was changed on another replica."""
+        if owner == GATEWAY:
+            self.renew(owner)
+            await self.reconnect()
+
     async def forget(self, owner: str) -> None:
         """Drop all that is this owner's. A shared connection has nothing of the kind."""
 
