@@ -52,9 +52,9 @@ def test_it_tells_who_did_what_and_outlasts_their_erasure(launch):
 
     record = record_of(gateway)
     told = [(row["kind"], row["actor"]) for row in record]
-    assert [kind for kind, actor in told if actor == "support"][:8] == [
-        *("run_started", "tool_call", "approval_required", "approval_resolved", "grant_added", "tool_result"),
-        *("run_finished", "schedule_added"),
+    assert [kind for kind, actor in told if actor == "support"][:9] == [
+        *("run_started", "tool_call", "approval_required", "approval_resolved", "grant_added", "effect_begun"),
+        *("tool_result", "run_finished", "schedule_added"),
     ]
     assert [kind for kind, actor in told if actor == "admin"] == [
         *("key_created", "key_created", "config_loaded", "owner_exported", "owner_erased")
