@@ -9,6 +9,9 @@ from app.knowledge.code.parsing import parse
 from benchmarks.code import import_agreement, method_orders
 from tests.support.gateway import NARTHEX, eventually
 from tests.support.model import tools_of
+from tests.test_graph import needs_a_graph
+
+pytestmark = needs_a_graph
 
 # In each, Dog.bark calls a method of its base and a function of another file.
 FILES = {

@@ -370,7 +370,7 @@ def test_restarts_new_addresses_and_new_secret_keys(launch, accounts, line):
     admin.store("keyed", "for-the-new-address")
     assert (gateway.server("keyed")["state"], gateway.get("/health")["status"]) == ("down", "degraded")
 
-    gateway.env["NARTHEX_SECRET_KEY"] = "another-secret-key-" * 2
+    gateway.env |= {"NARTHEX_SECRET_KEY": "another-secret-key-" * 2, "NARTHEX_ACCEPT_NEW_SECRET_KEY": "true"}
     gateway.restart()
     assert "NARTHEX_SECRET_KEY" in owner.said("own_whoami", line=line) and not accounts.callers(line)
     assert owner.sign_in("own", accounts).said("own_whoami") == owner.name

@@ -17,7 +17,10 @@ ODD = "'}) DETACH DELETE n //\"\\ \n$x 猫"
 STORES = ["ladybug", "falkordb", *["neo4j"] * ("TEST_NEO4J_URL" in os.environ)]
 
 
-@pytest.fixture(params=STORES)
+needs_a_graph = pytest.mark.skipif("config.getoption('on') == 'cluster'", reason="a cluster has no graph by default")
+
+
+@pytest.fixture(params=[pytest.param(store, marks=[needs_a_graph] * (store == "ladybug")) for store in STORES])
 def place(request):
     if request.param == "falkordb":
         return "falkordb", request.getfixturevalue("falkordb")
@@ -96,6 +99,7 @@ def test_the_registry_is_in_the_graph_of_a_gateway_on_each_store(place, launch):
     assert (code["file"], code["guessed"]) == ("src/server.py", True)
 
 
+@needs_a_graph
 def test_a_damaged_graph_stops_no_chat_and_is_made_again(launch):
     gateway = launch(files={"src/a.py": "def f(): ...\ndef g(): f()"})
     gateway.http.post("/api/memories", json={"text": "I live in Porto."})

@@ -10,6 +10,7 @@ from app.db.tables import metadata
 from tests.support.gateway import API_KEY, eventually, unique
 from tests.support.mind import form
 from tests.support.model import call, say, script, text_of, tools_of
+from tests.test_graph import needs_a_graph
 
 YEAR = 365 * 86_400
 
@@ -47,6 +48,7 @@ def in_last_request(gateway):
     return "".join(text for text in said if "from your memory" in text)
 
 
+@needs_a_graph
 def test_a_fact_reaches_another_chat_after_a_restart_and_goes_with_its_chat(launch, model, chat):
     gateway = launch()
     assert (
@@ -178,6 +180,7 @@ def test_the_gateways_own_secrets_are_not_stored(gateway):
     assert keep(gateway, f"Use {API_KEY} with 4111111111111111")["text"] == "Use *** with [removed]"
 
 
+@needs_a_graph
 def test_the_causal_and_entity_views(gateway, chat, line):
     gateway.ask(script(call(("t_read", {}), ("t_fail", {}))), chat)
     (run,) = [run for run in gateway.get("/api/graph/runs", q="t_fail")["items"] if run["chat_id"] == chat]
@@ -220,6 +223,7 @@ def test_feedback_is_kept_and_recalled(gateway):
     )
 
 
+@needs_a_graph
 def test_upkeep_summarises_merges_and_prunes_only_what_it_may(launch, mind, chat):
     gateway = launch(env={"NARTHEX_EMBEDDING_MODEL": "openai:letters"})
     run_id = gateway.ask(script(call(("t_read", {})), say("We chose Porto.")), chat).run_id
@@ -316,6 +320,7 @@ def test_nothing_that_a_guardrail_stops_is_remembered(launch):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@needs_a_graph
 def test_what_is_recalled_is_what_is_current_after_any_changes(gateway, seed):
     rng, chats = random.Random(seed), [unique() for _ in range(3)]
     for step in range(25):
