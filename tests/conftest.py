@@ -84,10 +84,13 @@ def backing(request):
 
 
 @pytest.fixture
-def on_sqlite(request):
-    """For a test of the data folder's own file."""
-    if request.config.getoption("on") != "sqlite":
-        pytest.skip("is about SQLite")
+def on_sqlite():
+    """For a test of the data folder's own file, which is left out on any other database."""
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("on") != "sqlite":
+        items[:] = [item for item in items if "on_sqlite" not in item.fixturenames]
 
 
 @pytest.fixture(scope="session")

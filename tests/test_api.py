@@ -114,7 +114,7 @@ def test_chats_are_paged_renamed_and_deleted_whole(launch):
     assert (gateway.ask("anew", "1").text, len(gateway.messages("1"))) == ("ok", 2)
 
 
-def test_with_no_settings_it_starts_safely_and_names_what_is_missing(launch):
+def test_with_no_settings_it_starts_safely_and_names_what_is_missing(on_sqlite, launch):
     gateway = launch(env=dict.fromkeys(["NARTHEX_MODEL", "NARTHEX_TOKEN", "OPENAI_API_KEY", "OPENAI_BASE_URL"]))
     file = gateway.folder / ".narthex/token"
     assert (stat.S_IMODE(file.stat().st_mode), stat.S_IMODE(file.parent.stat().st_mode)) == (0o600, 0o700)

@@ -169,7 +169,7 @@ def test_sigterm_drains_for_a_bounded_time_and_the_rest_goes_on_later(launch, mo
     assert (gateway.effects(line), gateway.effects(f"{line}late")) == (1, 1)
 
 
-def test_a_second_server_on_the_same_folder_is_refused(gateway):
+def test_a_second_server_on_the_same_folder_is_refused(on_sqlite, gateway):
     command = [NARTHEX, "serve", "--port", str(free_port())]
     second = subprocess.run(command, cwd=gateway.folder, env=gateway.env, capture_output=True, text=True, timeout=60)
     assert (second.returncode, "Another Narthex" in second.stderr, "Traceback" in second.stderr) == (1, True, False)
@@ -182,7 +182,7 @@ def set_disk(gateway, full):
     resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (4096 if full else unlimited, unlimited))
 
 
-def test_a_full_disk_fails_the_run_clearly_and_harms_no_chat(launch, model, chat, line):
+def test_a_full_disk_fails_the_run_clearly_and_harms_no_chat(on_sqlite, launch, model, chat, line):
     gateway = launch()
     gateway.ask("before", chat)
     waiting = gateway.send(script(call(("t_write", {"line": line}))))
@@ -208,7 +208,7 @@ def test_a_full_disk_fails_the_run_clearly_and_harms_no_chat(launch, model, chat
     )
 
 
-def test_a_full_disk_spares_the_run_ahead_and_a_failed_run_stays_failed(launch, chat, line):
+def test_a_full_disk_spares_the_run_ahead_and_a_failed_run_stays_failed(on_sqlite, launch, chat, line):
     gateway = launch()
     stream = gateway.send(script(call(("t_allowed", {"line": "ahead", "seconds": 1.5}))), chat)
     eventually(lambda: gateway.effects("ahead"))
