@@ -177,7 +177,7 @@ async def test_resubscribe_and_push_across_a_restart(launch, connect, model, web
 
     webhook.statuses = [307]
     await old.post({"text": "hi"}, configuration={"taskPushNotificationConfig": config})
-    await soon(lambda: "was not told: it answered 307" in gateway.log)
+    await soon(lambda: "was not told: 307" in gateway.log)
     assert [legacy.Task.model_validate(body).status.state for body, _ in webhook.heard[3:]] == ["completed"]
 
 

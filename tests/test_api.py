@@ -109,7 +109,7 @@ def test_chats_are_paged_renamed_and_deleted_whole(launch):
     for id in ids:
         assert gateway.http.delete(f"/chats/{quote(id, safe='')}").status_code == 200
     assert (stream.finish().last["status"], gateway.http.get("/chats/1").status_code) == ("cancelled", 404)
-    kept = [name for name in metadata.tables if name not in ("audit", "keys", "spending", "marks")]
+    kept = [name for name in metadata.tables if name not in ("audit", "keys", "spending", "marks", "orders")]
     eventually(lambda: not any(gateway.sql(f"SELECT 1 FROM {name}") for name in kept))
     assert (gateway.ask("anew", "1").text, len(gateway.messages("1"))) == ("ok", 2)
 

@@ -225,7 +225,8 @@ def test_a_stream_has_reasoning_usage_and_says_where_an_answer_broke_off(sdk):
         "One ",
         "[That answer broke off.]",
     ]
-    assert (chunks[-2].choices[0].finish_reason, chunks[-1].usage.total_tokens) == ("stop", 30)
+    assert chunks[-2].choices[0].finish_reason == "stop"
+    assert chunks[-1].usage.completion_tokens == 10 + 1  # with an estimate for the answer that broke off
     chunks = sdk.chat.completions.create(
         model="assistant", messages=history(script(say("A", thinking="Hm"))), stream=True
     )

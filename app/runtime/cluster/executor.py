@@ -53,6 +53,8 @@ class ClusterExecutor(Executor):
 
         async def do_duty(name: Name) -> float | None:
             await self.reloads.catch_up()
+            if name == "retention":  # orders are left behind by a replica that dies while it waits for the answer
+                await self.db.write(Write(cluster.SWEEP, {"before": time.time() - STALE_ORDER_SECONDS}))
             return await duties[name]()
 
         def on_return() -> None:
@@ -151,7 +153,6 @@ class ClusterExecutor(Executor):
     async def resume_all(self) -> None:
         """Those that Temporal doesn't know of, as after a move from SQLite."""
         patient.set(True)
-        await self.db.write(Write(cluster.SWEEP, {"before": time.time() - STALE_ORDER_SECONDS}))
         with suppress(Unavailable):  # this is done again when it returns
             for row in await self.db.read(runs.TO_RESUME):
                 await self.temporal.wake("chat", row.owner, row.chat_id)
