@@ -60,7 +60,7 @@ async def _temporal(settings: Settings) -> Finding:
     name = f"Temporal at {settings.temporal_address}, namespace {settings.temporal_namespace}"
     try:
         async with asyncio.timeout(2 * SECONDS):
-            client = await Temporal(settings, "")._connect()
+            client = await Temporal(settings, "").connect()
             asked = DescribeNamespaceRequest(namespace=client.namespace)
             await client.workflow_service.describe_namespace(asked, timeout=timedelta(seconds=SECONDS))
     except (RuntimeError, ValueError, RPCError, TimeoutError) as error:

@@ -1,20 +1,22 @@
 """The database as the rest of the gateway sees it: a few readers, and one writer."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from sqlalchemy import Executable, Row, text
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from app.core.errors import ConfigError
 from app.db.notices import Notices
+from app.db.revisions import Revisions
 from app.db.writer import Write, Writer
 
 patient: ContextVar[bool] = ContextVar("patient", default=False)
@@ -28,7 +30,11 @@ class Database:
     notices: Notices = field(default_factory=Notices)
     shared: bool = False
     """Other replicas are using it too."""
-    _locks: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+    _locks: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
+
+    @cached_property
+    def revisions(self) -> Revisions:
+        return Revisions(self)
 
     async def read(self, statement: Executable, **values: Any) -> Sequence[Row[Any]]:
         # A reader that is cancelled, as when its client hangs up, would cost the pool a connection.
@@ -48,7 +54,7 @@ class Database:
     @asynccontextmanager
     async def exclusive(self, name: str) -> AsyncIterator[None]:
         """For work that only one task, of all the replicas, may do at a time."""
-        async with self._locks[name]:
+        async with self._locks.setdefault(name, asyncio.Lock()):
             yield
 
     async def scrub(self) -> None:

@@ -4,17 +4,18 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any, Literal
-from weakref import WeakValueDictionary
+from typing import TYPE_CHECKING, Any, Literal
 
 from sqlalchemy import bindparam as given
 from sqlalchemy import func, select, text
 
 from app.core.encoding import Json, new_id
 from app.core.errors import Conflict, Unavailable
-from app.db.database import Database
 from app.db.tables import revisions
 from app.db.writer import Reading, Write
+
+if TYPE_CHECKING:
+    from app.db.database import Database
 
 Topic = Literal["documents", "memories", "code", "credentials"]
 Follower = Callable[[Sequence[str]], Awaitable[None]]
@@ -38,7 +39,7 @@ class Overtaken(Conflict):
 
 
 class Revisions:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: "Database") -> None:
         self._db, self._replica, self.seen = db, new_id(), 0
         self._followers: dict[str, tuple[Follower, bool]] = {}
         self._lock, self._hinted = asyncio.Lock(), asyncio.Event()
@@ -95,11 +96,3 @@ def _not_after(seen: int, row: Sequence[Any] | None) -> Json:
     if row and row[0] > seen:
         raise Overtaken("Another replica changed this first.")
     return {}
-
-
-_in_use = WeakValueDictionary[int, Revisions]()
-
-
-def revisions_of(db: Database) -> Revisions:
-    """All who use a database have the same, so that one query catches them all up."""
-    return _in_use.setdefault(id(db), Revisions(db))

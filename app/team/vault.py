@@ -11,7 +11,6 @@ from app.core.errors import Conflict
 from app.core.loading import importing
 from app.db import credentials
 from app.db.database import Database
-from app.db.revisions import revisions_of
 from app.db.writer import Write
 from app.team.audit import Audit
 from app.team.secret import Secret
@@ -47,7 +46,7 @@ class Vault:
     def __init__(self, db: Database, secret: Secret, audit: Audit) -> None:
         self._db, self._secret, self._audit = db, secret, audit
         self._key_id = secret.hash("vault key id")[:8]
-        self.revisions = revisions_of(db)
+        self.revisions = db.revisions
         self._aes: Any = None
 
     async def read(self, slot: Slot) -> Held | None:

@@ -13,7 +13,6 @@ from app.core.errors import Conflict, Invalid, NotFound, nearest
 from app.core.loading import importing
 from app.db import learning
 from app.db.database import Database
-from app.db.revisions import revisions_of
 from app.db.writer import Write
 from app.knowledge.graph.graph import Graph
 
@@ -47,7 +46,7 @@ class Repositories:
         graph.restore_code = self._restore
 
     async def open(self, db: Database) -> None:
-        self._db, self._revisions = db, revisions_of(db)
+        self._db, self._revisions = db, db.revisions
         self._revisions.follow("code", self._reload)
         await self._reload(())
 

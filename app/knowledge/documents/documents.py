@@ -19,7 +19,6 @@ from app.core.loading import importing
 from app.core.settings import Settings
 from app.db import documents
 from app.db.database import Database
-from app.db.revisions import revisions_of
 from app.db.writer import Write
 from app.knowledge.documents import intake
 from app.knowledge.documents.document import CHAT, Document, Hit, Query, key_of
@@ -67,7 +66,7 @@ class Documents:
 
     @asynccontextmanager
     async def open(self, db: Database, layout: Layout) -> AsyncIterator[None]:
-        self._db, self._revisions = db, revisions_of(db)
+        self._db, self._revisions = db, db.revisions
         self.keeper = Keeper(db, await layout.on(db), self._read, self._embedder, self._redact)
         async with self._revisions.open():
             for row in await db.read(documents.COLLECTIONS):

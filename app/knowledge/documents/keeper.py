@@ -15,7 +15,6 @@ from app.core.errors import Conflict, Unavailable
 from app.core.loading import freeze, importing
 from app.db import documents
 from app.db.database import Database
-from app.db.revisions import revisions_of
 from app.db.writer import Write
 from app.knowledge.documents.document import Document
 from app.knowledge.documents.folders import Folders
@@ -236,7 +235,7 @@ class Keeper:
         """What nobody is waiting for: what a crash left, embedding again, purging and compacting."""
         # Nobody tells of a replica that has died with work in hand.
         watch = 2 * self.layout.settings.takeover_seconds if self._db.shared else None
-        chores = revisions_of(self._db).catch_up, self.folders.sweep, self._finish_pending, self.purge, self._catch_up
+        chores = self._db.revisions.catch_up, self.folders.sweep, self._finish_pending, self.purge, self._catch_up
         while True:
             self.woken.clear()
             done = True

@@ -14,7 +14,6 @@ from app.core.errors import Unavailable
 from app.core.loading import importing
 from app.core.settings import Settings
 from app.db.database import Database
-from app.db.revisions import revisions_of
 from app.knowledge.graph.schema import Source
 from app.knowledge.spec import GraphSpec
 from app.knowledge.working import WorkFailed
@@ -88,7 +87,7 @@ class Graph:
 
     async def _caught_up(self, about: Sequence[str], job: Sequence[Any]) -> Any:
         if self._db.shared:
-            await revisions_of(self._db).catch_up()
+            await self._db.revisions.catch_up()
             if not await self.call("ledger", "take_turn"):
                 self._stamps.clear()
         if "code" in about and (changes := self._code_changes) != self._stamps.get("code") and self.restore_code:

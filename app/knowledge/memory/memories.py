@@ -11,7 +11,7 @@ from app.core.errors import Invalid, NotFound
 from app.core.scrubbing import scrubbed
 from app.db import memories
 from app.db.database import Database
-from app.db.revisions import Overtaken, revisions_of
+from app.db.revisions import Overtaken
 from app.db.writer import Write
 from app.knowledge.memory.memory import Entity, Memory, Note, Viewer, concepts_in, folded
 from app.knowledge.memory.shelf import Item, Shelf
@@ -30,7 +30,7 @@ class Memories:
         self._lock = asyncio.Lock()
 
     async def open(self, db: Database) -> None:
-        self._db, self._revisions = db, revisions_of(db)
+        self._db, self._revisions = db, db.revisions
         self._revisions.follow("memories", self._outdate)
         self.holders |= {row.holder for row in await db.read(memories.HOLDERS)}
 

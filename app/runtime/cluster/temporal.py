@@ -59,7 +59,7 @@ class Temporal:
         complaint, working = "", None
         while True:
             try:
-                client = self._client = self._client or await self._connect()
+                client = self._client = self._client or await self.connect()
                 asked = DescribeNamespaceRequest(namespace=client.namespace)
                 await client.workflow_service.describe_namespace(asked, timeout=CALL)
                 if working and working.done():
@@ -77,7 +77,7 @@ class Temporal:
                     on_return()
             await asyncio.sleep(PROBE_SECONDS)
 
-    async def _connect(self) -> Client:
+    async def connect(self) -> Client:
         settings = self._settings
         key = settings.temporal_api_key.get_secret_value() if settings.temporal_api_key else None
         return await Client.connect(
