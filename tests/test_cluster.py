@@ -169,6 +169,43 @@ def test_an_outage_refuses_new_runs_and_loses_no_accepted_one(pair, servers, mod
         assert (gateway.ask("Hi").text, gateway.http.get(f"/chats/{line}").status_code) == ("ok", 404)
 
 
+def test_a_write_in_flight_outlasts_a_silence_of_temporal(pair, servers, line):
+    stream = pair[0].send(script(call(("t_allowed", {"line": line, "seconds": 16}))))
+    holder(pair, line)
+    servers.process.send_signal(signal.SIGSTOP)
+    time.sleep(12)  # after which the SDK cancels the activity
+    servers.process.send_signal(signal.SIGCONT)
+    assert ([result["status"] for result in stream.finish().of("tool_result")], stream.of("run_resumed")) == (
+        ["success"],
+        [],
+    )
+    for gateway in pair:
+        eventually(lambda gateway=gateway: is_ready(gateway))
+
+
+def test_a_lone_gateway_outlasts_its_database_unless_another_got_in(servers, launch, model, line):
+    env, postgres, hold = servers.postgres.variables(), servers.postgres, unique()
+    first = launch(env=env)
+    stream = first.send(script(call(("t_read", {}), ("t_allowed", {"line": line}), hold=hold)))
+    stream.until("tool_call_delta")
+    postgres.stop()
+    eventually(lambda: "can't be used" in first.log)
+    assert (is_ready(first), first.http.post("/stream", json={"query": "Hi"}).status_code) == (False, 503)
+    postgres.start()
+    eventually(lambda: is_ready(first))
+
+    first.process.send_signal(signal.SIGSTOP)
+    postgres.stop()
+    postgres.start()
+    second = launch(env=env)
+    model.holds[hold].set()
+    assert second.attach(stream.run_id).finish().last["status"] == "completed"
+    second.stop()
+    first.process.send_signal(signal.SIGCONT)
+    eventually(lambda: "Restart this one" in first.log)
+    assert (is_ready(first), effects([first, second], line)) == (False, 1)
+
+
 def test_a_worker_serves_no_clients_and_takes_over_from_a_replica_that_stops(servers, model, tmp_path_factory, line):
     env = servers.variables() | {"NARTHEX_DRAIN_SECONDS": "0.2"}
     for front, worker in replicas(model, tmp_path_factory, env, commands=("serve", "worker")):

@@ -169,6 +169,16 @@ def test_sigterm_drains_for_a_bounded_time_and_the_rest_goes_on_later(launch, mo
     assert (gateway.effects(line), gateway.effects(f"{line}late")) == (1, 1)
 
 
+def test_stops_that_were_asked_for_do_not_count_against_a_run(launch, model):
+    gateway, hold = launch(servers={}, env={"NARTHEX_DRAIN_SECONDS": "0.01"}), unique()
+    run_id = gateway.send(script(say("a b", hold=hold))).run_id
+    for tries in range(1, 5):
+        eventually(lambda tries=tries: len(model.requests_for(hold)) == tries)
+        gateway.restart(signal.SIGTERM)
+    model.holds[hold].set()
+    assert gateway.attach(run_id).finish().last["output"] == "a b"
+
+
 def test_a_second_server_on_the_same_folder_is_refused(on_sqlite, gateway):
     command = [NARTHEX, "serve", "--port", str(free_port())]
     second = subprocess.run(command, cwd=gateway.folder, env=gateway.env, capture_output=True, text=True, timeout=60)

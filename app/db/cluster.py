@@ -8,10 +8,10 @@ from app.db.tables import orders, tenures
 _o = orders.c
 _ours = tenures.c.chat == given("of"), tenures.c.attempt == given("mine")
 
-TAKE_CHAT = text(
-    "INSERT INTO tenures (chat, attempt) VALUES (:of, :mine) "
-    "ON CONFLICT (chat) DO UPDATE SET attempt = excluded.attempt WHERE tenures.attempt < excluded.attempt"
-)
+_ADD = "INSERT INTO tenures (chat, attempt) VALUES (:of, :mine) ON CONFLICT (chat) DO"
+
+TAKE_FREE_CHAT = text(f"{_ADD} NOTHING")
+TAKE_CHAT = text(f"{_ADD} UPDATE SET attempt = excluded.attempt WHERE tenures.attempt < excluded.attempt")
 # An update, since its lock on the row makes a takeover wait until this transaction has ended.
 FENCE = update(tenures).where(*_ours).values(attempt=tenures.c.attempt)
 LEAVE_CHAT = delete(tenures).where(*_ours)

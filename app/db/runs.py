@@ -54,6 +54,7 @@ LIVE_IN_CHAT = (
 STATUS = select(runs.c.status).where(runs.c.id == given("id"))
 COUNT_LIVE = select(runs.c.status, func.count().label("runs")).where(runs.c.status.in_(LIVE)).group_by(runs.c.status)
 TO_RESUME = select(runs.c.owner, runs.c.chat_id).where(runs.c.status.in_(LIVE), _status != "waiting").distinct()
+TO_RESUME_SINCE = TO_RESUME.where(runs.c.updated_at < given("since"))
 
 ADD_EVENTS = insert(events)
 EVENTS = (

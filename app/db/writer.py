@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ClauseElement, Engine
 
 from app.core.encoding import Json
-from app.core.errors import Conflict, NarthexError, StorageError
+from app.core.errors import Conflict, NarthexError, StorageError, Unavailable
 
 
 class Reading(NamedTuple):
@@ -37,7 +37,7 @@ class Job(NamedTuple):
 
 class Writer:
     def __init__(self, engine: Engine) -> None:
-        self.failing = False
+        self.failing = self.away = False
         self._engine, self._dialect = engine, engine.dialect
         self._pooled: Any = None
         self._prepared: dict[object, tuple[str, list[Any]]] = {}
@@ -61,11 +61,14 @@ class Writer:
 
     def _serve(self) -> None:
         while True:
-            waiting = [self._jobs.get(), *(self._jobs.get() for _ in range(self._jobs.qsize()))]
+            waiting = [self._next(), *(self._jobs.get() for _ in range(self._jobs.qsize()))]
             if jobs := [job for job in waiting if job]:
                 self._commit(jobs)
             if len(jobs) < len(waiting):
                 return self._disconnect()
+
+    def _next(self) -> Job | None:
+        return self._jobs.get()
 
     def _disconnect(self) -> None:
         if pooled := self._pooled:
@@ -76,7 +79,7 @@ class Writer:
         try:
             self._transact(jobs)
         except Exception as error:
-            if len(jobs) == 1:
+            if len(jobs) == 1 or isinstance(error, Unavailable):
                 self._loop.call_soon_threadsafe(self._report, jobs, self._explain(error))
                 return
             for job in jobs:  # so that one bad transaction doesn't fail its neighbours

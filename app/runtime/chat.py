@@ -57,6 +57,9 @@ class Chat:
             self.key, self.title, self.stored = row.key, row.title, True
             self.created_at, self.updated_at = row.created_at, row.updated_at
             await asyncio.to_thread(self._parse, await db.read(chats.MESSAGES, chat=self.key))
+            if row.head and row.head not in self.messages:  # another replica has just deleted it
+                self.clear()
+                return
             self.branch = self.path_to(row.head)
             self.runs = {run.id: run.status for run in await db.read(runs.LIVE_IN_CHAT, chat=self.key)}
             for intent in await db.read(runs.INTENTS, chat=self.key):

@@ -41,7 +41,7 @@ CROWD = 200  # with this many runs loaded, one that only waits is unloaded at on
 MAX_STALLS = 3
 MEND_SECONDS = 1
 
-Presence = Literal["watcher", "client"]
+Presence = Literal["watcher", "client", "worker"]
 
 
 class Executor:
@@ -82,7 +82,11 @@ class Executor:
 
     async def carry_out(self, order: "Order") -> Any:
         async with self.hold(order.owner, order.chat_id) as chat:
-            return await order.carry_out(self, chat)
+            try:
+                return await order.carry_out(self, chat)
+            except Unavailable:  # the database may have gone between one run's end and the next one's start
+                self.chore(self._resume(order.owner, order.chat_id, after=MEND_SECONDS))
+                raise
 
     def view(self, owner: str, chat_id: str) -> AbstractAsyncContextManager[Chat]:
         """The chat, only to be read."""
@@ -106,6 +110,8 @@ class Executor:
         if self.draining:
             raise Unavailable("The gateway is shutting down. Try again in a moment.")
         await self.db.read(marks.FIND, name="")
+        if self.db.writer.away:
+            raise Unavailable("The database can't be written. The log says why.")
 
     @property
     def guardrails(self) -> Guardrails:
@@ -261,7 +267,8 @@ class Executor:
             return
         run.chat.stale = True
         run.interrupt()
-        is_lost = run.task and run.stored_status == "running" and not isinstance(error, Unavailable)
+        # Another replica would not know of a failure that isn't stored, so in a cluster the run waits for room.
+        is_lost = run.task and run.stored_status == "running" and not (self.db.shared or isinstance(error, Unavailable))
         if is_lost and run.id not in self.unstored_failures:
             problem = self.unstored_failures[run.id] = Problem(StorageError.code, str(error))
             # The one event that is sent before it is stored: a watcher must not wait for a disk to be emptied.
@@ -298,6 +305,10 @@ class Executor:
                 while any(run.task and run.status == "running" for run in self.loaded.values()):  # noqa: ASYNC110
                     await asyncio.sleep(0.05)
         self.db.writer.give_up_waiting()
+        for run in self.loaded.values():
+            if run.stalls and not run.log.sealed:  # it is not this run that has brought the process down
+                run.stalls -= 1
+                run.log.stage()
         await asyncio.gather(*map(self.unload_all, {run.chat for run in self.loaded.values()}))
         for task in self._chores:
             task.cancel()

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Row
 
+from app.core.errors import Unavailable
 from app.core.events import AgentStarted, Event, Logged, Planned, Position, RunFinished, StepFinished, StepStarted
 from app.db import runs
 from app.db.database import Database, patient
@@ -75,7 +76,8 @@ class Feed:
                 if not in_step and not (batch := await self._stored(after)):
                     allayed = doubts
                     # The rest of an earlier attempt was lost with it. Any other gap will be stored soon.
-                    batch = ahead if ahead and (closed or ahead[0].position.number == 1) else []
+                    is_next = ahead and (ahead[0].position.number == 1 or isinstance(ahead[-1].event, RunFinished))
+                    batch = ahead if is_next else []
                 if batch:
                     yield batch
                     if isinstance(batch[-1].event, RunFinished):
@@ -85,6 +87,8 @@ class Feed:
                     return
                 else:
                     await news.wait()
+        except Unavailable:  # the gateway is stopping, with its database away
+            return
         finally:
             self._watchers -= 1
 

@@ -18,7 +18,7 @@ from app.catalog.entry import check
 from app.catalog.library import Library
 from app.core import tracing
 from app.core.encoding import Json, digest, new_id, well_formed
-from app.core.errors import Blocked, ConfigError, Conflict, NotFound
+from app.core.errors import Blocked, ConfigError, Conflict, NotFound, Unavailable
 from app.core.events import ENDINGS, Logged, Position, Problem, Status, Usage
 from app.core.identity import Identity
 from app.core.settings import Settings
@@ -31,7 +31,7 @@ from app.runtime.admission import RunRequest, Ticket
 from app.runtime.approvals import ApprovalManager
 from app.runtime.chat import Chat, searchable
 from app.runtime.duties import Duty, Name
-from app.runtime.executor import Executor
+from app.runtime.executor import MEND_SECONDS, Executor
 from app.runtime.firing import fire_due
 from app.runtime.orders import Admit, Cancel, Discard, Rename
 from app.runtime.retention import sweep
@@ -216,9 +216,12 @@ class Runtime:
 
         async def cancel() -> None:
             await asyncio.sleep(after)
-            if not self._executor.draining and not await self._executor.is_present("client", run_id):
-                with suppress(Conflict, NotFound):
-                    await self.cancel(owner, run_id)
+            while not self._executor.draining and not await self._executor.is_present("client", run_id):
+                with suppress(Unavailable):
+                    with suppress(Conflict, NotFound):
+                        await self.cancel(owner, run_id)
+                    return
+                await asyncio.sleep(MEND_SECONDS)
 
         self._executor.chore(cancel())
 

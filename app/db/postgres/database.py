@@ -10,6 +10,7 @@ from typing import Any
 import psycopg
 from sqlalchemy import Executable, Row, create_engine, event
 from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from app.core.errors import ConfigError, Unavailable
@@ -32,8 +33,10 @@ class Postgres(Database):
         for tries in count():
             try:
                 return await super().read(statement, **values)
-            except DBAPIError as error:
-                if not (error.connection_invalidated or isinstance(error, OperationalError)):
+            except (DBAPIError, PoolTimeout) as error:
+                if isinstance(error, DBAPIError) and not (
+                    error.connection_invalidated or isinstance(error, OperationalError)
+                ):
                     raise
                 # The first failure may only be that of a connection from before a restart.
                 if tries and (self.writer.stopping or not patient.get()):

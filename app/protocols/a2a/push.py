@@ -12,6 +12,7 @@ from app.api.common import Identified, client_id
 from app.core.encoding import Json, dumps
 from app.core.errors import Invalid, NarthexError
 from app.core.events import Position
+from app.db.database import patient
 from app.protocols.a2a.tasks import task_of
 from app.protocols.following import settled
 from app.runtime.admission import Ticket
@@ -72,9 +73,13 @@ class Courier:
         self._rounds[ticket.run_id, id] = asyncio.create_task(self._attend(ticket, id, stored))
 
     async def _attend(self, ticket: Ticket, id: str, stored: Json) -> None:
+        patient.set(True)
         with suppress(NarthexError):  # the gateway is stopping, or the chat was deleted
             while True:
                 batch = await settled(self._caller, ticket)
+                rows = await self._webhooks.of_run(ticket.run_id)
+                if not any((row.id, row.config) == (id, stored) and row.told for row in rows):
+                    break  # another replica was asked to remove or replace it, or has told it of the ending
                 await self._deliver(ticket.run_id, ParseDict(stored["config"], Config()), stored["legacy"])
                 ticket = ticket._replace(after=batch.events[-1].position)
                 await self._webhooks.mark_told(ticket.run_id, id, None if batch.ending else ticket.after)

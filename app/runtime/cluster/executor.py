@@ -1,8 +1,9 @@
 """An executor that runs the chats that Temporal gives it, and sends every order to whichever worker has its chat."""
 
 import asyncio
+import math
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -27,7 +28,8 @@ from app.runtime.orders import Admit, Order
 from app.runtime.run import LoadedRun
 
 FIRST_CONTACT_SECONDS = 5
-STALE_ORDER_SECONDS = 3600
+STALE_ORDER_SECONDS = 600
+REMIND_SECONDS = 60
 
 
 class ClusterExecutor(Executor):
@@ -38,7 +40,7 @@ class ClusterExecutor(Executor):
         super().__init__(*parts)
         self.duties: SharedDuties = SharedDuties()
         self.reloads = reloads.Reloads(self.db, self.library)
-        self._roll_call = RollCall(self.db.notices, self._is_here)
+        self.roll_call = RollCall(self.db.notices, self._is_here)
         self._tenures: dict[str, Tenure] = {}
         self._errands: list[asyncio.Task[None]] = []
 
@@ -64,7 +66,7 @@ class ClusterExecutor(Executor):
 
         activities = [as_activity(SERVE_CHAT, self._serve), as_activity(DO_DUTY, do_duty)]
         errands = self.temporal.serve(activities, on_return), *(self.duties.signal(self.temporal, n) for n in duties)
-        self._errands = [asyncio.create_task(errand) for errand in errands]
+        self._errands = [asyncio.create_task(errand) for errand in (*errands, self._keep_reminding(duties))]
         with suppress(TimeoutError):
             await asyncio.wait_for(self.temporal.reached.wait(), FIRST_CONTACT_SECONDS)
         yield
@@ -96,7 +98,13 @@ class ClusterExecutor(Executor):
         return SharedFeed(self.db, run_id)
 
     async def is_present(self, who: Presence, run_id: str) -> bool:
-        return self._is_here(who, run_id) or await self._roll_call.call(who, run_id)
+        return self._is_here(who, run_id) or await self.roll_call.call(who, run_id)
+
+    def _is_here(self, who: Presence, run_id: str) -> bool:
+        """Of a worker, it is a chat that is asked about."""
+        if who == "worker":
+            return run_id in self._tenures and self._tenures[run_id].begun
+        return super()._is_here(who, run_id)
 
     def _arrived(self, run_id: str | None) -> None:
         if run := self.loaded.get(run_id or ""):
@@ -111,10 +119,14 @@ class ClusterExecutor(Executor):
         patient.set(True)
         tenure = Tenure(self, owner, chat_id, attempt_number())
         while before := self._tenures.get(tenure.name):  # Temporal took us for dead, and then chose us again
-            before.stir(ousted=before.attempt < tenure.attempt)
+            before.stir(posted=True)
             await before.over.wait()
         self._tenures[tenure.name], self._chats[owner, chat_id] = tenure, tenure.chat
-        await tenure.serve()
+        # It ends when it is fenced, and not when its activity is cancelled, as that is when Temporal is away.
+        (serving := asyncio.create_task(tenure.serve())).add_done_callback(
+            lambda _: serving.cancelled() or serving.exception()
+        )
+        await asyncio.shield(serving)
 
     async def let_go(self, chat: Chat) -> None:
         """No longer ours, it can change at any time, so none of it is kept."""
@@ -151,11 +163,21 @@ class ClusterExecutor(Executor):
             super().on_failure(run, error)
 
     async def resume_all(self) -> None:
-        """Those that Temporal doesn't know of, as after a move from SQLite."""
+        await self._remind(math.inf)
+
+    async def _remind(self, quiet_since: float) -> None:
+        """Of runs that Temporal may not know of, as after a move from SQLite or the loss of a workflow."""
         patient.set(True)
-        with suppress(Unavailable):  # this is done again when it returns
-            for row in await self.db.read(runs.TO_RESUME):
+        for row in await self.db.read(runs.TO_RESUME_SINCE, since=quiet_since):
+            with suppress(Unavailable):
                 await self.temporal.wake("chat", row.owner, row.chat_id)
+
+    async def _keep_reminding(self, duties: Iterable[Name]) -> None:
+        while True:
+            await asyncio.sleep(REMIND_SECONDS)
+            for name in duties:
+                self.duties.wake(name)
+            await self._remind(time.time() - REMIND_SECONDS)
 
     async def drain(self) -> None:
         for errand in self._errands:

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import ExitStack, aclosing, suppress
 
 from app.core.errors import Unavailable
 from app.core.events import ENDINGS, Logged, Position
 from app.db import runs
+from app.db.database import Database
 from app.runtime.feed import Feed, parsed
 
 ARRIVALS = "arrivals"
@@ -15,6 +16,10 @@ HEAL_SECONDS = 10  # for the notice of a worker that died just after its commit
 
 
 class SharedFeed(Feed):
+    def __init__(self, db: Database, run_id: str) -> None:
+        super().__init__(db, run_id)
+        self._listeners, self._listening = 0, ExitStack()
+
     @property
     def _channel(self) -> str:
         return f"run {self._run_id}"
@@ -39,14 +44,18 @@ class SharedFeed(Feed):
         return self._wake() if self._recent and self._recent[-1].position >= position else self.doubt()
 
     async def watch(self, after: Position) -> AsyncGenerator[list[Logged]]:
-        stop, healing = self._db.notices.listen(self._channel, self._hear), asyncio.create_task(self._heal())
+        if not self._listeners:
+            self._listening.callback(self._db.notices.listen(self._channel, self._hear))
+            self._listening.callback(asyncio.create_task(self._heal()).cancel)
+        self._listeners += 1
         try:
             async with aclosing(super().watch(after)) as batches:
                 async for batch in batches:
                     yield batch
         finally:
-            stop()
-            healing.cancel()
+            self._listeners -= 1
+            if not self._listeners:
+                self._listening.close()
 
     async def _heal(self) -> None:
         while True:

@@ -96,7 +96,7 @@ class Post:
                     return dict(row.answer)
         if await self._withdrawn(order):
             raise Unavailable("No worker took this in time, so nothing was done. Try again.")
-        raise Unavailable("The worker that took this has not answered, so it may yet be done.")
+        raise Unavailable("No worker has answered, and this could not be taken back, so it may yet be done.")
 
     async def _withdrawn(self, order: Order) -> bool:
         try:

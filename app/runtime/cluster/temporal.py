@@ -26,7 +26,7 @@ AWAY = "Temporal can't be reached. Try again in a moment."
 CALL = timedelta(seconds=5)
 PROBE_SECONDS = 1
 WORKFLOW_TASK = timedelta(seconds=3)  # the longest that a paused worker can hold up a workflow
-SPARE_SLOTS = 16
+SPARE_SLOTS = 10_000  # for takeovers, decisions and duties, which a limit on new runs must not hold up
 
 
 class Temporal:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from app.core.encoding import Json, plain
-from app.core.errors import Fenced, NarthexError
+from app.core.errors import Conflict, Fenced, NarthexError
 from app.db import cluster
 from app.db.writer import Write
 from app.runtime.chat import Chat
@@ -26,10 +26,11 @@ LOOK_SECONDS = 1
 class Tenure:
     def __init__(self, executor: "ClusterExecutor", owner: str, chat_id: str, attempt: int) -> None:
         self._executor, self._db = executor, executor.db
-        self.chat, self.name, self.attempt = Chat(owner, chat_id), name_of(owner, chat_id), attempt
+        self.chat, self.name = Chat(owner, chat_id), name_of(owner, chat_id)
         self._ours = {"of": self.name, "mine": attempt}
         self.chat.fence = [Write(cluster.FENCE, self._ours, must_match=Fenced)]
         self._stirred, self._posted, self._ousted = asyncio.Event(), False, False
+        self.begun = False
         self.over = asyncio.Event()
 
     def stir(self, *, posted: bool = False, ousted: bool = False) -> None:
@@ -39,7 +40,7 @@ class Tenure:
     async def serve(self) -> None:
         """If it raises, Temporal gives the chat to a worker again."""
         try:
-            await self._take(Write(cluster.TAKE_CHAT, self._ours, must_match=Fenced))
+            await self._begin()
             await self._advance()
             await self._obey()
             while await self._advance():
@@ -52,11 +53,18 @@ class Tenure:
         except Fenced:
             logger.warning("This worker lets go of a chat that another worker has taken.")
             raise _handed_over("Another worker has the chat.") from None
-        except asyncio.CancelledError:
-            logger.warning("This worker lets go of a chat that another worker has taken, or is to take.")
-            raise
         finally:
             await asyncio.shield(self._leave())
+
+    async def _begin(self) -> None:
+        """Temporal also takes a worker for dead when it was itself away, so one that still answers is left to it."""
+        try:
+            await self._take(Write(cluster.TAKE_FREE_CHAT, self._ours, must_match=True))
+        except Conflict:
+            if await self._executor.roll_call.call("worker", self.name):
+                raise _handed_over("Its worker is still at it.") from None
+            await self._take(Write(cluster.TAKE_CHAT, self._ours, must_match=Fenced))
+        self.begun = True
 
     async def _take(self, *first: Write) -> None:
         if self._executor.draining:
