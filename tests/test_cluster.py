@@ -184,7 +184,8 @@ def test_a_write_in_flight_outlasts_a_silence_of_temporal(pair, servers, line):
 
 
 def test_a_lone_gateway_outlasts_its_database_unless_another_got_in(servers, launch, model, line):
-    env, postgres, hold = servers.postgres.variables(), servers.postgres, unique()
+    postgres, hold = servers.postgres, unique()
+    env = postgres.variables() | {"NARTHEX_SECRET_KEY": unique() * 3}
     first = launch(env=env)
     stream = first.send(script(call(("t_read", {}), ("t_allowed", {"line": line}), hold=hold)))
     stream.until("tool_call_delta")

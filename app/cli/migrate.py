@@ -11,6 +11,7 @@ from app.core.settings import Settings
 from app.db.database import backend_for, open_database
 from app.team.audit import Audit
 from app.team.backup import COPYING, DATABASE, DOCUMENTS
+from app.team.restoring import mark_copied
 from app.team.secret import Secret
 
 
@@ -36,6 +37,8 @@ async def _copy(settings: Settings, file: Path, url: str) -> dict[str, int]:
     for place in (file, url):
         if backend_for(place).is_held(place):
             raise ConfigError(f"A gateway is using {file if place is file else 'that database'}. Stop it first.")
-    async with open_database(file) as db, open_database(url):
+    async with open_database(file) as db, open_database(url) as target:
         await Audit(db, Secret(settings)).check_key()
-        return dict(await asyncio.to_thread(import_module(COPYING).to_postgres, file, folders, url))
+        counts = await asyncio.to_thread(import_module(COPYING).to_postgres, file, folders, url)
+        await mark_copied(target)
+        return dict(counts)
