@@ -208,5 +208,5 @@ def test_settings_name_the_variable_and_hide_secrets(monkeypatch):
     monkeypatch.setenv("NARTHEX_TOKEN", "hunter2")
     assert "hunter2" not in repr(Settings.load())
     monkeypatch.setenv("NARTHEX_DATABASE_URL", "mysql://me:hunter2@db/app")
-    with pytest.raises(ConfigError, match=r"^NARTHEX_DATABASE_URL: use a SQLite file"):
+    with pytest.raises(ConfigError, match=r"^NARTHEX_DATABASE_URL: use sqlite:"):
         Settings.load()

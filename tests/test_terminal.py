@@ -262,7 +262,7 @@ def test_an_approver_decides_for_another_and_can_chat(terminal, gateway, line):
     user, key = gateway.member(), gateway.member("approver").token
     request = (stream := user.send(script(call(("t_allowed", {"line": line}))))).until("approval_required")
     screen = terminal("approvals", "review", request["request_id"], NARTHEX_TOKEN=key).shows(f"asked by {user.owner}")
-    assert screen.answer("[y]es  [n]o  [e]dit  [s]kip:", "y").exit_code() == 0
+    assert screen.answer("[y]es  [n]o  [s]kip:", "y").exit_code() == 0  # only its owner may edit a call
     assert (stream.finish().last["status"], gateway.effects(line)) == ("completed", 1)
     terminal("chat", NARTHEX_TOKEN=key).say("Hello").shows("\nok")
 

@@ -42,16 +42,17 @@ def test_few_tools_are_all_shown(crowded):
 def test_of_many_the_best_are_shown_in_the_order_of_the_api(crowded):
     question = "Please export my invoices"
     (tools,) = shown(crowded, question)
-    assert tools[:6] == [
+    assert tools[:7] == [
         "narthex_search_tools",
         "narthex_hand_over",
         "narthex_plan",
         "narthex_remember",
+        "narthex_schedule",
         "big_get_volcano",
         "narthex_read_result",
     ]
-    assert tools[6:] == [f"big_{name}" for name in ranked(crowded, question, 20)]
-    assert (tools[6], ranked(crowded, "明天北京天气怎么样")) == ("big_export_invoice", ["tq"])
+    assert tools[7:] == [f"big_{name}" for name in ranked(crowded, question, 20)]
+    assert (tools[7], ranked(crowded, "明天北京天气怎么样")) == ("big_export_invoice", ["tq"])
     assert crowded.get("/health")["tool_search"] == "lexical"
 
 
@@ -107,7 +108,7 @@ def test_a_clients_tools_count_towards_the_cap(crowded, model):
         return crowded.http.post("/v1/chat/completions", json=body).status_code
 
     assert (send(101), send(100)) == (400, 200)
-    assert len(tools_of(model.requests[-1])) == 117  # three of the 120 are held for tools that are hidden for now
+    assert len(tools_of(model.requests[-1])) == 116  # four of the 120 are held for tools that are hidden for now
 
 
 def test_an_agent_cannot_reach_past_its_own_tools(crowded):
@@ -122,7 +123,7 @@ def test_another_embedding_model_embeds_nothing_twice_and_may_fail(launch, model
 
     eventually(lambda: gateway.get("/health")["tool_search"] == "hybrid")
     at_first = embedded()
-    assert (len(at_first), ranked(gateway, "letoh teg", 1)) == (2 * (len(made_up()) + 7), ["get_hotel"])  # 7 are ours
+    assert (len(at_first), ranked(gateway, "letoh teg", 1)) == (2 * (len(made_up()) + 8), ["get_hotel"])  # 8 are ours
     (gateway.folder / "big.json").write_text(json.dumps([*made_up(), tool("fresh", "It is new.")]))
     gateway.restart()
     eventually(lambda: ranked(gateway, "hserf wen si ti", 1) == ["fresh"])

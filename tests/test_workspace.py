@@ -58,7 +58,7 @@ def said(gateway, tool, **arguments):
 
 def test_it_is_all_off_until_it_is_named(gateway):
     own = {name for name in gateway.agents()["worker"]["tools"] if name.startswith("narthex")}
-    assert own <= {"narthex_remember", "narthex_recall", "narthex_forget", "narthex_search_documents"}
+    assert own <= {f"narthex_{name}" for name in ("remember", "recall", "forget", "search_documents", "schedule")}
 
 
 def test_reading_and_searching(working, model):
